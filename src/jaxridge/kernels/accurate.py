@@ -1,0 +1,143 @@
+"""Bias and variance through the graded factor, for the cells that the fast factors leave."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxridge.kernels.graded import Graded, Shifted
+from jaxridge.kernels.precision import Status, epsilon, loose_tolerance, status, tolerance
+from jaxridge.kernels.risk import Risk
+from jaxridge.kernels.sample import Labels, Sample
+
+
+class Rotated(NamedTuple):
+    """A sample in the coordinates of its head's graded factor: all that no penalty changes."""
+
+    sample: Sample
+    factor: Graded
+    gram: Float[Array, "m m"]
+    rest_gram: Float[Array, "m m"]
+    pivot_inverse: Float[Array, "m m"]
+    # XΣXᵀ = columns · diag(weights) · columnsᵀ
+    columns: Float[Array, "m c"]
+    weights: Float[Array, " c"]
+
+    @classmethod
+    def of(cls, sample: Sample, factor: Graded) -> "Rotated":
+        gram = factor.gram()
+        rest_gram = jnp.zeros_like(gram)
+        columns, weights = factor.rows, sample.spectrum[factor.order]
+        if sample.rest is not None:
+            rest_gram = factor.rotate_gram(sample.rest.plain)
+            values, vectors = jnp.linalg.eigh(sample.rest.weighted)
+            columns = jnp.hstack([columns, factor.rotate(vectors)])
+            weights = jnp.concatenate([weights, jnp.maximum(values, 0)])
+        inverse = factor.pivot_inverse()
+        return cls(sample, factor, gram + rest_gram, rest_gram, inverse, columns, weights)
+
+    def compressed(self) -> "Rotated":
+        """The same with only m `columns`, which makes each penalty cheaper."""
+        triangle = jnp.linalg.qr((self.columns * jnp.sqrt(self.weights)[None]).T, mode="r")
+        return self._replace(columns=triangle.T, weights=jnp.ones_like(self.factor.scales))
+
+    def at(self, lam: Array) -> Shifted:
+        return self.factor.at(lam, self.gram)
+
+    def variance(self, shifted: Shifted) -> Float[Array, ""]:
+        duals = shifted.dual(shifted.solve(self.columns))
+        return jnp.sum(duals * (duals * self.weights[None]))
+
+    def misfit(self, shifted: Shifted, signal: Array, response: Array) -> tuple[Array, Array]:
+        """θ − θ̂ on the reordered head, and the solution behind it. `response` is rotated.
+
+        The pivot columns are learned so well that θ − θ̂ would cancel there. Their error follows
+        from the others' instead, because X(θ − θ̂) plus the response is the training residual.
+        """
+        rows, is_pivot = self.factor.rows, self.factor.is_pivot()
+        solution = shifted.solve(rows @ signal + response)
+        loading = shifted.loading(solution)
+        others = jnp.where(is_pivot, 0, signal - loading @ rows)
+        unexplained = response - self.rest_gram @ loading
+        pivots = self.pivot_inverse @ (shifted.residual(solution) - rows @ others - unexplained)
+        return others.at[: len(pivots)].add(pivots), solution
+
+    def error(self, shifted: Shifted, labels: Labels) -> Float[Array, ""]:
+        """‖θ̂ − θ‖²_Σ."""
+        order, rest = self.factor.order, self.sample.rest
+        response = self.factor.rotate(labels.response)
+        misfit, solution = self.misfit(shifted, labels.signal[order], response)
+        error = (self.sample.spectrum[order] * misfit) @ misfit + labels.energy
+        if rest is None:
+            return error
+        dual = self.factor.basis @ shifted.dual(solution)
+        return error + dual @ (rest.weighted @ dual - 2 * labels.cross)
+
+
+def accurate_risk(sample: Sample, lam: Float[Array, " lam"], wanted: Bool[Array, " lam"]) -> Risk:
+    """The risk at the `wanted` penalties; the others cost nothing and come back unresolved.
+
+    Where rounding could matter, the work is repeated with X moved by one unit in the last place,
+    and a cell on which the two runs disagree is unresolved.
+    """
+    dtype = sample.head.dtype
+    null_risk = sample.spectrum @ sample.labels.signal**2 + sample.labels.energy
+
+    def attempt(state: tuple[Array, Risk, Array]) -> tuple[Array, Risk, Array]:
+        trial, first, pending = state
+        head = sample.head * (1 + trial * epsilon(dtype) * _signs(sample.head))
+        new, doubtful = _attempt(sample._replace(head=head), lam, pending)
+        slack = loose_tolerance(dtype) * first.errors + 4 * epsilon(dtype) ** 2 * null_risk
+        agree = jnp.all(jnp.abs(new.errors - first.errors) <= slack, axis=-1)
+        agree &= jnp.abs(new.variance - first.variance) <= tolerance(dtype) * first.variance
+        checked = jnp.where(pending & ~agree, jnp.int8(Status.UNRESOLVED), first.status)
+        second = first._replace(status=checked)
+        result = jax.tree.map(lambda a, b: jnp.where(trial == 0, a, b), new, second)
+        return trial + 1, result, doubtful & (new.status == Status.GOOD) & (trial == 0)
+
+    blank = jax.vmap(lambda _: _unresolved(sample))(lam)
+    start = (jnp.zeros((), dtype), blank, wanted)
+    return lax.while_loop(lambda state: jnp.any(state[2]), attempt, start)[1]
+
+
+def _attempt(sample: Sample, lam: Array, wanted: Array) -> tuple[Risk, Array]:
+    """The risk at each wanted penalty, and whether rounding could have harmed it."""
+    dtype = sample.head.dtype
+    factor = Graded.of(sample.head)
+    rotated = Rotated.of(sample, factor).compressed()
+    # The other columns could reach directions that the head lacks.
+    observations = jnp.sum(jnp.any(sample.head != 0, axis=1))
+    spanned = sample.rest is None or jnp.sum(factor.live) == observations
+    signal = jnp.where(factor.is_pivot(), 0, sample.labels.signal[factor.order])
+    subtracted = (sample.spectrum[factor.order] * signal) @ signal
+
+    def solve(value: Array) -> tuple[Risk, Array]:
+        shifted = rotated.at(value)
+        errors = jnp.stack([rotated.error(shifted, labels) for labels in sample.targets()])
+        variance = rotated.variance(shifted)
+        # A direction of size √floor adds floor/λ² to a variance of the order of 1/λ.
+        nothing_lost = factor.floor <= tolerance(dtype) ** 2 * jnp.maximum(value, 0)
+        good = spanned & nothing_lost & jnp.isfinite(variance + jnp.sum(errors))
+        doubtful = 1e3 * epsilon(dtype) * factor.cancellation(shifted) > tolerance(dtype)
+        doubtful |= errors[0] < epsilon(dtype) ** 0.5 * subtracted
+        return Risk(errors, variance, status(good, shifted.past_pole() & (value < 0))), doubtful
+
+    def skip(_: Array) -> tuple[Risk, Any]:
+        return _unresolved(sample), jnp.array(False)
+
+    return lax.map(lambda cell: lax.cond(cell[1], solve, skip, cell[0]), (lam, wanted))
+
+
+def _unresolved(sample: Sample) -> Risk:
+    errors = jnp.full(len(sample.targets()), jnp.inf, sample.head.dtype)
+    return Risk(errors, errors[0], jnp.int8(Status.UNRESOLVED))
+
+
+def _signs(like: Array) -> Array:
+    """A fixed pattern of ±1 that follows neither rows nor columns."""
+    place = jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape)
+    mixed = (place * place + place) * np.uint32(0x9E3779B1)
+    return (mixed >> 31).astype(like.dtype) * 2 - 1

@@ -1,0 +1,116 @@
+"""Two fast ways to apply A⁻¹ = (G + λI)⁻¹, where G is XXᵀ or XᵀX.
+
+Both describe one penalty and have the same methods. Under `vmap`, whatever does not depend on the
+mapped field is computed once: an `Eigen` serves many penalties, a `Cholesky` many sample sizes.
+Forming G squares the condition number, so their users check their errors; see `graded`.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxridge.kernels.precision import epsilon
+
+
+def fill_empty(gram: Float[Array, "m m"], empty: Bool[Array, " m"]) -> Float[Array, "m m"]:
+    """Give the rows of padding an eigenvalue inside the spectrum, where it disturbs nothing."""
+    typical = jnp.trace(gram) / jnp.maximum(jnp.sum(~empty, dtype=gram.dtype), 1)
+    return gram + jnp.diag(jnp.where(empty, typical, 0))
+
+
+class Eigen(NamedTuple):
+    values: Float[Array, " m"]  # ascending
+    vectors: Float[Array, "m m"]
+    lam: Float[Array, ""]
+
+    @classmethod
+    def of(cls, gram: Array) -> "Eigen":
+        vectors, values = lax.linalg.eigh(gram, symmetrize_input=False)
+        return cls(values, vectors, jnp.zeros((), gram.dtype))
+
+    def at(self, lam: Array) -> "Eigen":
+        return self._replace(lam=lam)
+
+    @property
+    def weights(self) -> Float[Array, " m"]:
+        return 1 / (self.values + self.lam)
+
+    def solve(self, rhs: Float[Array, " m"]) -> Float[Array, " m"]:
+        return self.vectors @ (self.weights * (rhs @ self.vectors))
+
+    def sandwich(self, matrix: Float[Array, "m m"]) -> Float[Array, ""]:
+        """tr(A⁻¹·matrix·A⁻¹)."""
+        return self.weights**2 @ jnp.sum(self.vectors * (matrix @ self.vectors), axis=0)
+
+    def damped_trace(self, diagonal: Float[Array, " m"]) -> Float[Array, ""]:
+        """tr(A⁻¹GA⁻¹·diag(diagonal))."""
+        return (self.values * self.weights**2) @ (diagonal @ self.vectors**2)
+
+    def inverse_norm_squared(self) -> Float[Array, ""]:
+        """‖A⁻¹‖²_F."""
+        return jnp.sum(self.weights**2)
+
+    def norm(self) -> Float[Array, ""]:
+        """At least ‖G‖ + |λ|, which scales the rounding error in A."""
+        return self.values[-1] + jnp.abs(self.lam)
+
+    def condition(self) -> Float[Array, ""]:
+        """`norm` times at least ‖A⁻¹‖; not finite unless A is positive definite."""
+        return self.norm() / jnp.maximum(self.values[0] + self.lam, 0)
+
+    def past_pole(self) -> Bool[Array, ""]:
+        """Whether λ is certainly past the pole. A singular G has its pole further out."""
+        rounding = 8 * len(self.values) * epsilon(self.values.dtype) * self.values[-1]
+        return (self.values[0] > rounding) & (self.values[0] + self.lam < -rounding)
+
+
+class Cholesky(NamedTuple):
+    """With A = LLᵀ. The leading block of L⁻¹ belongs to the leading block of A."""
+
+    gram: Float[Array, "m m"]
+    lam: Float[Array, ""]
+    inverse_root: Float[Array, "m m"]
+    kept: Float[Array, " m"]  # 1 on the leading block in use
+
+    @classmethod
+    def of(cls, gram: Array, lam: Array) -> "Cholesky":
+        identity = jnp.eye(len(gram), dtype=gram.dtype)
+        root = lax.linalg.cholesky(gram + lam * identity, symmetrize_input=False)
+        inverse_root = lax.linalg.triangular_solve(root, identity, left_side=True, lower=True)
+        return cls(gram, lam, inverse_root, jnp.ones(len(gram), gram.dtype))
+
+    def leading(self, size: Array) -> "Cholesky":
+        return self._replace(kept=(jnp.arange(len(self.gram)) < size).astype(self.gram.dtype))
+
+    def solve(self, rhs: Array) -> Array:
+        return (self.kept * (self.inverse_root @ rhs)) @ self.inverse_root
+
+    def sandwich(self, matrix: Array) -> Array:
+        return self._block_sum((self.inverse_root @ matrix @ self.inverse_root.T) * self._overlap())
+
+    def damped_trace(self, diagonal: Array) -> Array:
+        inverse = self.inverse_root.T @ self.inverse_root
+        return diagonal @ jnp.sum(inverse * (self.gram @ inverse), axis=0)
+
+    def inverse_norm_squared(self) -> Array:
+        return self._block_sum(self._overlap() ** 2)
+
+    def norm(self) -> Array:
+        return jnp.sqrt(self._block_sum(self.gram**2)) + jnp.abs(self.lam)
+
+    def condition(self) -> Array:
+        return self.norm() * jnp.sqrt(self.inverse_norm_squared())
+
+    def past_pole(self) -> Array:
+        return jnp.array(False)  # a failed factorisation may only mean that G is singular
+
+    def _overlap(self) -> Array:
+        return self.inverse_root @ self.inverse_root.T
+
+    def _block_sum(self, matrix: Array) -> Array:
+        return (self.kept @ matrix) @ self.kept
+
+
+Factor = Eigen | Cholesky

@@ -1,0 +1,74 @@
+"""What the per-sample upper bounds (Lemmas 12 and 13) need to know of each split, besides A_k."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Integer
+
+from jaxridge.kernels.graded import column_norms
+from jaxridge.kernels.lanczos import largest_eigenvalue
+from jaxridge.kernels.precision import epsilon
+from jaxridge.kernels.sample import Sample
+
+
+class SplitFacts(NamedTuple):
+    """With G = Z_hᵀZ_h and M = X_t Σ_t X_tᵀ. NaN where G is singular."""
+
+    head_top: Float[Array, " k"]  # μ_1(G)
+    head_inverse_top: Float[Array, " k"]  # 1/μ_k(G)
+    head_inverse_trace: Float[Array, " k"]  # tr G⁻¹
+    tail_top: Float[Array, " k"]  # μ_1(M)
+    tail_trace: Float[Array, " k"]  # tr M
+    tail_response: Float[Array, " k"]  # ‖X_t θ_t‖
+
+
+def split_facts(sample: Sample, k: Integer[Array, " k"], reach: int) -> SplitFacts:
+    """For the splits up to `reach`, which is at most n. Each value is rounded upwards."""
+    X, dtype, count = sample.head, sample.head.dtype, max(reach, 1)
+    in_tail = (jnp.arange(X.shape[1])[None] >= k[:, None]).astype(dtype)
+    in_head = 1 - in_tail[:, :count]
+
+    def top(apply: Callable[[Array], Array], size: int, trace: Array) -> Array:
+        unit = jnp.where(trace > 0, trace, 1)  # so that Lanczos' squares stay in range
+        shape = (len(k), size)
+        value = largest_eigenvalue(lambda v: apply(v) / unit[:, None], shape, dtype, k <= reach)
+        return value * unit
+
+    def nested(columns: Array, mask: Array) -> Callable[[Array], Array]:
+        return lambda vectors: ((vectors @ columns) * mask) @ columns.T
+
+    root_spectrum = jnp.sqrt(sample.spectrum)
+    whitened = jnp.where(
+        root_spectrum[None, :count] > 0, X[:, :count] / root_spectrum[None, :count], 0
+    )
+    # Unlike Cholesky's method, QR leaves the splits before a singular one intact.
+    root = jnp.linalg.qr(whitened, mode="r")
+    weak = jnp.abs(jnp.diagonal(root)) <= 1e4 * epsilon(dtype) * column_norms(whitened)
+    inverse = lax.linalg.triangular_solve(
+        root + jnp.diag(weak), jnp.eye(count, dtype=dtype), left_side=True, lower=False
+    )
+    head_trace, inverse_trace = (in_head @ jnp.sum(part**2, axis=0) for part in (root, inverse))
+    growth = 1 + 16 * epsilon(dtype) * jnp.sqrt(head_trace * inverse_trace)
+
+    scaled = X * root_spectrum[None]
+    far = scaled[:, count:] @ scaled[:, count:].T
+    if sample.rest is not None:
+        far += sample.rest.weighted
+    near, near_mask = scaled[:, :count], in_tail[:, :count]
+    tail_trace = jnp.trace(far) + near_mask @ jnp.sum(near**2, axis=0)
+    underflow = jnp.any(in_tail * jnp.any(X != 0, axis=0)[None] > 0, axis=1) * 1e-290
+    tail_top = top(lambda v: v @ far + nested(near, near_mask)(v), len(X), tail_trace)
+    response = (in_tail * sample.labels.signal[None]) @ X.T + sample.labels.response[None]
+
+    facts = SplitFacts(
+        top(nested(root, in_head), count, head_trace),
+        top(nested(inverse, in_head), count, inverse_trace) * growth,
+        inverse_trace * growth,
+        tail_top + underflow,
+        tail_trace + underflow,
+        column_norms(response.T),
+    )
+    valid = (k <= reach) & (in_head @ weak.astype(dtype) == 0) & (growth < 1.1)
+    return SplitFacts(*(jnp.where(valid, fact, jnp.nan) for fact in facts))

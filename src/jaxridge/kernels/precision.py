@@ -1,0 +1,55 @@
+"""What a cell's value may be trusted to, and how a kernel says that it may not."""
+
+from enum import IntEnum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int8
+
+
+class Status(IntEnum):
+    GOOD = 0
+    PAST_POLE = 1  # λ ≤ −(smallest non-zero eigenvalue of XXᵀ), where there is no estimator
+    UNRESOLVED = 2  # rounding could have moved the value beyond its tolerance
+
+
+def status(good: Bool[Array, "..."], past_pole: Bool[Array, "..."]) -> Int8[Array, "..."]:
+    failure = jnp.where(past_pole, int(Status.PAST_POLE), int(Status.UNRESOLVED))
+    return jnp.where(good & ~past_pole, int(Status.GOOD), failure).astype(jnp.int8)
+
+
+def epsilon(dtype: DTypeLike) -> float:
+    return float(jnp.finfo(dtype).eps)
+
+
+def tolerance(dtype: DTypeLike) -> float:
+    """The largest estimated relative error of a variance that is accepted."""
+    return 2e-9 if dtype == jnp.float64 else 1e-3
+
+
+def loose_tolerance(dtype: DTypeLike) -> float:
+    """The same for a bias, which is a squared difference, and for a condition number."""
+    return 1e-7 if dtype == jnp.float64 else 3e-3
+
+
+def power_of_two(values: Float[Array, "..."]) -> Float[Array, ""]:
+    """A scale near the largest magnitude, by which division is exact; 1 if all are zero."""
+    exponent = jnp.frexp(jnp.max(jnp.abs(jax.lax.stop_gradient(values))))[1]
+    return jnp.ldexp(jnp.ones((), values.dtype), exponent)
+
+
+@jax.custom_batching.custom_vmap
+def any_in_batch(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """`flags.any()`, taken over every `vmap` axis too.
+
+    A `cond` or `while_loop` on this stays a real branch under `vmap`, where a batched predicate
+    would run both sides for everyone.
+    """
+    return jnp.any(flags)
+
+
+@any_in_batch.def_vmap
+def _(_size: int, _batched: Any, flags: Array) -> tuple[Array, bool]:
+    return any_in_batch(flags), False

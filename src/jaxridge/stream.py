@@ -1,0 +1,104 @@
+"""The random stream: each number depends on its seed, purpose, row and column, and nothing else.
+
+The bits are Threefry's, reached through `fold_in`, which no JAX setting or release alters. They
+become variates by float64 arithmetic written here, so every device gives the same values up to
+rounding. Any change to the values must raise `VERSION`.
+"""
+
+import math
+from enum import IntEnum
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Integer, PRNGKeyArray, UInt32
+
+VERSION = 1
+
+_SINE = [(-1) ** i * math.pi ** (2 * i + 1) / math.factorial(2 * i + 1) for i in range(11)]
+_ATANH = [2 / (2 * i + 1) for i in range(10)]
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
+_GAMMA_TRIES = 16  # each is accepted with probability above 0.95
+
+
+class Purpose(IntEnum):
+    DESIGN = 0
+    CHI = 1
+    NOISE = 2
+    ROTATION = 3
+
+
+def key_for(seed: Integer[Array, ""], purpose: Purpose) -> PRNGKeyArray:
+    halves = jnp.stack([seed >> 32, seed & 0xFFFFFFFF]).astype(jnp.uint32)
+    return jax.random.fold_in(jax.random.wrap_key_data(halves, impl="threefry2x32"), int(purpose))
+
+
+def uniform(key: PRNGKeyArray, n: int, columns: Integer[Array, " p"]) -> Float[Array, "n p"]:
+    """Uniform on (−½, ½)."""
+    words = jnp.stack(_words(key, -(-n // 2), columns), axis=1)
+    return _centred(words).reshape(-1, len(columns))[:n]
+
+
+def normal(key: PRNGKeyArray, n: int, columns: Integer[Array, " p"]) -> Float[Array, "n p"]:
+    """Standard normal, by Box and Muller's method: 64 bits make the entries of two rows."""
+    first, second = _words(key, -(-n // 2), columns)
+    radius = jnp.sqrt(-2 * _log(_centred(first) + 0.5))
+    quarter_turns = jnp.array([0, 1 << 30], jnp.uint32)[None, :, None]
+    pairs = radius[:, None] * _cosine(second[:, None] + quarter_turns)
+    return pairs.reshape(-1, len(columns))[:n]
+
+
+def student_t(
+    key: PRNGKeyArray, n: int, columns: Integer[Array, " p"], dof: Float[Array, ""]
+) -> Float[Array, "n p"]:
+    """Student's t, by Bailey's polar method, which needs no rejection."""
+    first, second = _words(key, n, columns)
+    return jnp.sqrt(dof * jnp.expm1(-2 / dof * _log(_centred(first) + 0.5))) * _cosine(second)
+
+
+def chi(key: PRNGKeyArray, columns: Integer[Array, " p"], dof: Float[Array, " p"]) -> Array:
+    """The root of a chi-squared variate for each column, by Marsaglia and Tsang's method."""
+    gauss = normal(key, 3 * _GAMMA_TRIES, columns).reshape(3, _GAMMA_TRIES, -1)
+    x, log_uniform = gauss[0], -(gauss[1] ** 2 + gauss[2] ** 2) / 2
+    d = jnp.maximum(dof, 2)[None] / 2 - 1 / 3
+    step = x / jnp.sqrt(9 * d)
+    cube = (1 + step) ** 3
+    # 1 − cube + log(cube), in a form that keeps its digits when dof is 10⁹.
+    excess = 3 * (jnp.log1p(step) - step) - step**2 * (3 + step)
+    accepted = (cube > 0) & (log_uniform < x**2 / 2 + d * excess)
+    gamma = jnp.take_along_axis(d * cube, jnp.argmax(accepted, axis=0)[None], axis=0)[0]
+    return jnp.where(dof > 1, jnp.sqrt(2 * gamma), jnp.abs(x[0]))
+
+
+def _words(key: PRNGKeyArray, rows: int, columns: Array) -> tuple[Array, Array]:
+    fold = jax.vmap(jax.random.fold_in, in_axes=(None, 0))
+    row_keys = fold(key, jnp.arange(rows, dtype=jnp.uint32))
+    bits = jax.random.key_data(jax.vmap(fold, (0, None))(row_keys, columns.astype(jnp.uint32)))
+    return bits[..., 0], bits[..., 1]
+
+
+def _centred(word: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return (lax.bitcast_convert_type(word, jnp.int32).astype(jnp.float64) + 0.5) * 2.0**-32
+
+
+# On a CPU, XLA's float64 cos and log are several times slower than these series, which vectorise.
+def _cosine(word: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The cosine of the angle that is `word` / 2³² of a turn."""
+    x = 0.5 - 2 * jnp.abs(_centred(word))
+    return x * _horner(_SINE, x * x)
+
+
+def _log(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    bits = lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    octaves = exponent.astype(jnp.int32).astype(jnp.float64)
+    return octaves * math.log(2) + ratio * _horner(_ATANH, ratio * ratio)
+
+
+def _horner(coefficients: list[float], x: Array) -> Array:
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total

@@ -1,0 +1,119 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from witnesses import Exact, assert_risk_close, dense_risk, gaussian, hard_cases
+
+from jaxridge import kernels
+
+pytestmark = pytest.mark.usefixtures("x64")
+HARD = hard_cases()
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_bias_and_variance_match_mpmath(name):
+    X, spectrum, signal = HARD[name]
+    exact = Exact(X)
+    lam = np.array([0.99 * exact.pole, 0, -exact.pole, spectrum[0], 1.01 * exact.pole])
+    bias, variance = np.array(kernels.bias_variance(X, spectrum, signal, lam))
+    expected = np.transpose([exact.risk(spectrum, signal, value) for value in lam[:-1]])
+    assert_risk_close(bias[:-1], variance[:-1], expected, spectrum @ signal**2)
+    assert bias[-1] == variance[-1] == np.inf
+
+
+@pytest.mark.parametrize("name", ["power law", "exp(-3i)", "spikes of 1e12", "zero eigenvalues"])
+def test_tail_extremes_match_mpmath(name):
+    X, k = HARD[name][0], (0, 2, 3, 18, 19, 30)
+    smallest, largest = kernels.tail_extremes(X, k)
+    exact = [Exact(X[:, cut:]).eigenvalues if X[:, cut:].any() else [0] for cut in k]
+    np.testing.assert_allclose(largest, [float(max(values)) for values in exact], rtol=1e-9)
+    expected = [float(min(values)) for values in exact]
+    np.testing.assert_allclose(smallest, expected, rtol=1e-9, atol=1e-120)
+
+
+@pytest.mark.parametrize("name", ["power law", "exp(-3i)", "duplicate rows, power law", "p < n"])
+def test_ridge_path_matches_mpmath(name):
+    X = HARD[name][0]
+    y, exact = np.random.default_rng(2).standard_normal(len(X)), Exact(X)
+    lam = np.array([0.9 * exact.pole, 0, 0.1, 2 * exact.pole])
+    path = np.asarray(kernels.ridge_path(X, y, lam))
+    scores = exact.loadings.T * (exact.X.T * exact.mp.matrix(y.tolist()))
+    scores = exact.mp.matrix([s / value for s, value in zip(scores, exact.values, strict=True)])
+    for value, coefficients in zip(lam[:-1], path, strict=False):
+        expected = [float(c) for c in exact.estimator_loadings(value) * scores]
+        np.testing.assert_allclose(coefficients, expected, rtol=1e-8)
+    assert np.isnan(path[-1]).all()
+
+
+def test_vmap_mixes_easy_and_hard_designs():
+    names = ["power law", "exp(-3i)", "duplicate rows, power law"]
+    batch = [np.stack(part) for part in zip(*(HARD[name] for name in names), strict=True)]
+    together = jax.jit(jax.vmap(lambda *case: kernels.bias_variance(*case, 0.0)))(*batch)
+    expected = [Exact(HARD[name][0]).risk(*HARD[name][1:], 0) for name in names]
+    np.testing.assert_allclose(np.transpose(together), expected, rtol=1e-8)
+
+
+def central_difference(function, point, direction, step=1e-6):
+    return (function(point + step * direction) - function(point - step * direction)) / (2 * step)
+
+
+@pytest.mark.parametrize("shape", [(4, 9), (9, 4)])
+def test_gradients_at_repeated_eigenvalues_match_finite_differences(shape):
+    rng = np.random.default_rng(3)
+    left, _, right = np.linalg.svd(rng.standard_normal(shape), full_matrices=False)
+    point = (left @ right, 1 / np.arange(1.0, shape[1] + 1), rng.standard_normal(shape[1]))
+    point += (rng.standard_normal(shape[0]), np.array([-0.3, 0.0, 0.5]))
+
+    def total(X, spectrum, signal, y, lam):
+        bias, variance = kernels.bias_variance(X, spectrum, signal, lam)
+        return jnp.sum(bias + 2 * variance) + jnp.sum(jnp.sin(kernels.ridge_path(X, y, lam)))
+
+    gradients = jax.jit(jax.grad(total, argnums=range(5)))(*point)
+    for i, gradient in enumerate(gradients):
+        direction = rng.standard_normal(gradient.shape)
+        moved = lambda value, i=i: total(*point[:i], value, *point[i + 1 :])  # noqa: E731
+        expected = central_difference(moved, point[i], direction)
+        np.testing.assert_allclose(np.sum(gradient * direction), expected, rtol=1e-6)
+
+
+def test_gradient_in_lam_survives_a_steep_spectrum_and_a_cell_past_the_pole():
+    X, spectrum, signal = HARD["exp(-3i)"]
+    exact = Exact(X)
+    lam = np.array([0.0, 2 * exact.pole])
+    slope = jax.grad(lambda lam: kernels.bias_variance(X, spectrum, signal, lam)[1][0])(lam)
+    variance = lambda value: exact.risk(spectrum, signal, value)[1]  # noqa: E731
+    expected = central_difference(variance, 0.0, 1.0, step=-1e-4 * exact.pole)
+    np.testing.assert_allclose(slope, [expected, 0], rtol=1e-6)
+
+
+def test_gradient_of_tail_extremes_matches_finite_differences():
+    X, direction = gaussian(np.ones(9), 4), gaussian(np.ones(9), 4, seed=1)
+
+    def total(X):
+        smallest, largest = kernels.tail_extremes(X, (0, 2, 7))
+        return jnp.sum(3 * smallest + largest)
+
+    slope = np.sum(jax.grad(total)(X) * direction)
+    np.testing.assert_allclose(slope, central_difference(total, X, direction), rtol=1e-6)
+
+
+def test_float32_inputs_give_float32_values():
+    X, spectrum, signal = HARD["power law"]
+    values = kernels.bias_variance(*(np.float32(part) for part in (X, spectrum, signal)), 0.0)
+    assert values[0].dtype == values[1].dtype == np.float32
+    np.testing.assert_allclose(values, dense_risk(X, spectrum, signal, 0.0), rtol=1e-4)
+
+
+def test_a_value_that_one_ulp_would_move_is_not_reported():
+    X, spectrum, signal = HARD["power law"]
+    X = np.vstack([X[:-1], X[0] + 1e-12 * X[-1]])
+    bias, variance = kernels.bias_variance(X, spectrum, signal, np.array([0, 1, 1, 1, 1.0]))
+    assert bias[0] == variance[0] == np.inf
+    np.testing.assert_allclose(variance[1], dense_risk(X, spectrum, signal, 1.0)[1], rtol=1e-10)
+
+
+def test_mismatched_shapes_are_refused():
+    with pytest.raises(ValueError, match="3 columns"):
+        kernels.bias_variance(np.ones((2, 3)), np.ones(4), np.ones(3), 0.0)
+    with pytest.raises(ValueError, match="k=4"):
+        kernels.tail_extremes(np.ones((2, 3)), [4])
