@@ -1,0 +1,38 @@
+"""Writing files so that a crash, a full disk or a slip loses nothing."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def check_writable(path: Path, overwrite: bool, how: str = "`overwrite=True`") -> None:
+    """Refuse, before any work is done, a path that could not or should not be written."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} already exists. Choose another name, or pass {how}.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"The folder {path.parent} is read-only. Write somewhere else.")
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A temporary path with the same suffix, which replaces `path` once it is safely on disk."""
+    path = path.resolve()  # write through a link instead of replacing it
+    draft = path.with_name(f".draft-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text`, marked where needed so that a spreadsheet does not run it as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
