@@ -1,0 +1,128 @@
+"""Cross-validation over any splits, with one factorisation of each training set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from jaxridge.estimators.device import AnyArray
+from jaxridge.estimators.factoring import factor
+from jaxridge.estimators.held_out import Gains, tiles
+from jaxridge.estimators.observations import Observations
+from jaxridge.estimators.paths import TOLERANCE, FewPenalties, Path
+from jaxridge.estimators.tuning import Curves, Task
+
+# Scores the fit (coefficients, intercept) on held-out (X, y, weights).
+Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None], float]
+
+
+@dataclass
+class Folds:
+    """The mean over `splits` of the held-out score, as in scikit-learn's `GridSearchCV`."""
+
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    scoring: Literal["r2", "neg_mean_squared_error"] | Scorer
+
+    @property
+    def name(self) -> str:
+        return f"{len(self.splits)}-fold"
+
+    def curves(self, task: Task, path: Path, targets: AnyArray, lams: np.ndarray) -> Curves:
+        X = task.X if callable(self.scoring) else _shortened(task, path, lams)
+        errors, scores = np.zeros((2, task.Y.shape[1] if task.per_target else 1, len(lams)))
+        for train, test in self.splits:
+            fold = _Fold(task, X, train, test, lams, path)
+            squared = fold.squared_errors()
+            if callable(self.scoring):
+                score = fold.scores(self.scoring)
+            else:
+                score = _r2(squared, fold) if self.scoring == "r2" else -squared
+            for total, values in ((errors, squared), (scores, score)):
+                total[:, fold.admitted] += values if task.per_target else values.mean(axis=0)
+                total[:, ~fold.admitted] = np.nan
+        return Curves(errors / len(self.splits), scores / len(self.splits))
+
+
+def _shortened(task: Task, path: Path, lams: np.ndarray) -> np.ndarray:
+    """Wide X, turned into at most n columns. Ridge predictions do not change under rotation."""
+    data = path.data
+    if data.p < 1.5 * data.n or data.n < len(task.X) or isinstance(path, FewPenalties):
+        return task.X
+    # Rounding in the rotation must stay harmless to folds that have to find a rank or a pole.
+    covered = path.interpolates and lams.min() >= 0 and path.error < TOLERANCE / 10
+    if not (task.use_gram and covered and path.values.min() > 1e-6 * path.values.max()):
+        return task.X
+    return np.asarray(path.basis) * np.sqrt(path.values[None] / data.weights[:, None])
+
+
+class _Fold:
+    def __init__(
+        self,
+        task: Task,
+        X: np.ndarray,
+        train: np.ndarray,
+        test: np.ndarray,
+        lams: np.ndarray,
+        whole: Path,
+    ) -> None:
+        weights = np.ones(len(X)) if task.weights is None else task.weights
+        if not (weights[train].any() and weights[test].any()):
+            raise ValueError(
+                "A split of `cv` has no training row or no test row of positive weight. "
+                "Use fewer folds, or drop the rows whose weight is zero."
+            )
+        self.task, self.X, self.Y, self.xp = task, X[test], task.Y[test], whole.data.xp
+        self.weights = None if task.weights is None else weights[test]
+        self.shares = weights[test] / weights[test].sum()
+        training = None if task.weights is None else weights[train]
+        data = Observations(X[train], training, task.intercept, self.xp)
+        self.path = factor(data, lams, task.Y.shape[1], task.use_gram)
+        self.admitted = self.path.admits(lams)
+        self.lams = lams[self.admitted]
+        self.targets, self.mean = data.centre(task.Y[train])
+
+    def squared_errors(self) -> np.ndarray:
+        """The weighted mean over the test rows, as (target, admitted penalty)."""
+        xp, path, (n, count) = self.xp, self.path, self.Y.shape
+        sums = np.zeros((count, len(self.lams)))
+        if not len(self.lams):
+            return sums
+        roots = xp.asarray(np.sqrt(self.shares))[:, None]
+        features = roots * path.right.after(xp.asarray(self.X) - path.data.offset[None])
+        truth = roots * (xp.asarray(self.Y) - self.mean[None])
+        inside = path.left.after(self.targets.T).T
+        gains = Gains.of(path.gains(self.lams), n * count, xp)
+        row_blocks, target_blocks = tiles(n, count, len(self.lams), xp)
+        for rows in row_blocks:
+            for some in target_blocks:
+                misses = gains.between(features[rows], inside[:, some])
+                misses -= truth[rows, some, None]
+                sums[some] += np.asarray(xp.einsum("itl,itl->tl", misses, misses))
+        return sums
+
+    def scores(self, scorer: Scorer) -> np.ndarray:
+        task, count = self.task, self.Y.shape[1]
+        parts = range(count) if task.per_target or count == 1 else [slice(None)]
+        scores = np.empty((len(parts), len(self.lams)))
+        for place, lam in enumerate(self.lams):
+            coefficients = self.path.coefficients(self.targets, lam[None])
+            intercept = np.asarray(self.mean - self.path.data.offset @ coefficients)
+            coefficients = np.asarray(coefficients).T
+            scores[:, place] = [
+                scorer(coefficients[part], intercept[part], self.X, self.Y[:, part], self.weights)
+                for part in parts
+            ]
+        return scores
+
+
+def _r2(squared: np.ndarray, fold: _Fold) -> np.ndarray:
+    if len(fold.Y) < 2:
+        raise ValueError(
+            "R² is not defined on a test fold of one row. Use fewer folds, pass "
+            "`scoring='neg_mean_squared_error'`, or leave `cv` out for exact leave-one-out."
+        )
+    shifted = fold.Y - fold.Y[:1]  # exactly zero for a constant target
+    variance = (fold.shares @ (shifted - (fold.shares @ shifted)[None]) ** 2)[:, None]
+    # Like scikit-learn, give a constant target 1 if it is met exactly and 0 if not.
+    return np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)

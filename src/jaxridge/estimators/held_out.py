@@ -1,0 +1,116 @@
+"""Leave-one-out residuals for many penalties and targets, a cache-sized block at a time.
+
+With U and d from the path, w = 1/(d + λ), and s one minus the leverage at λ = 0, row i has
+
+    eᵢ = (y⊥ᵢ + λ·Σⱼ Uᵢⱼ wⱼ (Uᵀy)ⱼ) / (sᵢ + λ·Σⱼ Uᵢⱼ² wⱼ).
+
+Neither sum cancels as λ → 0. Where sᵢ = 0 so is y⊥ᵢ, and λ divides out: that carries the formula
+through zero and below. Residuals are those of the weighted rows, so they hold the factor √wᵢ.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxridge.estimators.device import AnyArray, block_entries, blocks
+from jaxridge.estimators.paths import Path
+
+
+class Gains(NamedTuple):
+    """A path's gains as shapes @ mixing.
+
+    1/(d + λ) is so smooth that a dozen or two shapes give a thousand penalties to rounding error,
+    and the costly products are then needed only for the shapes.
+    """
+
+    shapes: AnyArray
+    mixing: AnyArray | None
+
+    @classmethod
+    def of(cls, gains: np.ndarray, vectors: int, xp: Any) -> "Gains":
+        """For use with this many pairs of a row and a target."""
+        m, count = gains.shape
+        if min(m, count) >= 16 and vectors > 200 * min(m, count):
+            peaks = gains.max(axis=0, keepdims=True)
+            heights = (gains / peaks).max(axis=1, keepdims=True)
+            shapes, strengths, mixing = np.linalg.svd(gains / peaks / heights, full_matrices=False)
+            rank = int(np.sum(strengths > 1e-15 * strengths[0]))
+            shapes, mixing = heights * shapes[:, :rank] * strengths[:rank], mixing[:rank] * peaks
+            cheaper = rank * (m + count) < 0.8 * m * count
+            if cheaper and np.all(abs(shapes @ mixing - gains) <= 1e-12 * gains):
+                return cls(xp.asarray(shapes), xp.asarray(mixing))
+        return cls(xp.asarray(gains), None)
+
+    def between(self, rows: AnyArray, inside: AnyArray | None = None) -> AnyArray:
+        """Σⱼ rows[i, j]·inside[j, t]·gains[j, l], as (i, t, l). `inside` defaults to ones."""
+        (m, count), targets = self.shapes.shape, 1 if inside is None else inside.shape[1]
+        damped = self.shapes if inside is None else inside[:, :, None] * self.shapes[:, None]
+        sums = (rows @ damped.reshape(m, targets * count)).reshape(-1, count)
+        sums = sums if self.mixing is None else sums @ self.mixing
+        return sums.reshape(len(rows), targets, -1)
+
+
+def tiles(n: int, targets: int, penalties: int, xp: Any) -> tuple[list[slice], list[slice]]:
+    """Blocks of rows and of targets whose values at every penalty make one temporary."""
+    room = max(block_entries(xp) // penalties, 512)
+    rows = blocks(n, min(max(room // targets, 512), block_entries(xp) // 512))
+    return rows, blocks(targets, room // rows[0].stop)
+
+
+def residual_blocks(
+    path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool = False
+) -> Iterator[tuple[slice, slice, AnyArray]]:
+    """Rows, targets, and their residuals as (row, target, penalty), for penalties the path admits.
+
+    A residual is NaN where the fit without its row is past its own pole. `gcv` gives every row the
+    mean leverage in place of its own.
+    """
+    xp, (n, count) = path.data.xp, targets.shape
+    inside, outside = path.split(targets)
+    gains = Gains.of(path.gains(lams), n * count, xp)
+    slack, lam = xp.asarray(path.slack), xp.asarray(lams)[None]
+    if gcv:
+        slack = xp.full(n, slack.mean())
+        squares = xp.einsum("ij,ij->j", path.basis, path.basis)[None] / n
+    row_blocks, target_blocks = tiles(n, count, len(lams), xp)
+    for rows in row_blocks:
+        basis, free = path.basis[rows], slack[rows, None] > 0
+        strength = lam if xp.all(free) else xp.where(free, lam, 1)
+        divisor = slack[rows, None] + strength * gains.between(squares if gcv else basis**2)[:, 0]
+        if lams.min() < 0:
+            divisor = xp.where(divisor > 0, divisor, np.nan)
+        for some in target_blocks:
+            residuals = gains.between(basis, inside[:, some])
+            if outside is not None:
+                residuals *= strength[:, None]
+                residuals += (outside[rows, some] * free)[:, :, None]
+            residuals /= divisor[:, None]
+            yield rows, some, residuals
+
+
+def all_residuals(path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool = False) -> np.ndarray:
+    """`residual_blocks`, put together on the host."""
+    residuals = np.empty((*targets.shape, len(lams)))
+    for rows, some, block in residual_blocks(path, targets, lams, gcv):
+        residuals[rows, some] = block
+    return residuals
+
+
+def squared_errors(path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool) -> np.ndarray:
+    """The sums over rows of the squared residuals, as (target, penalty)."""
+    sums = np.zeros((targets.shape[1], len(lams)))
+    for _, some, block in residual_blocks(path, targets, lams, gcv):
+        sums[some] += np.asarray(path.data.xp.einsum("itl,itl->tl", block, block))
+    return sums
+
+
+def pooled(targets: AnyArray) -> AnyArray:
+    """At most n targets on which every linear fit has the same total squared error in each row."""
+    xp, (n, count) = targets.__array_namespace__(), targets.shape
+    if count < 1.5 * n:
+        return targets
+    root = targets[:, :0].T
+    for some in blocks(count, 32 * n):
+        root = xp.linalg.qr(xp.concatenate([root, targets[:, some].T]), mode="r")
+    return root.T

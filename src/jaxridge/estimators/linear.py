@@ -1,0 +1,58 @@
+"""What both estimators share of scikit-learn's protocol."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxridge import checks
+
+
+class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    coef_: np.ndarray
+    intercept_: Any
+
+    def predict(self, X: Any) -> np.ndarray:
+        """X·coef_ + intercept_, in float64."""
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, _dense("X", X), dtype=np.float64, reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        X, y = validate_data(
+            self,
+            _dense("X", X),
+            _dense("y", y),
+            dtype=np.float64,
+            multi_output=True,
+            y_numeric=True,
+            ensure_min_samples=2,
+        )
+        return X, checks.real_array("y", y, ndim=(1, 2)), _weights(sample_weight, len(X))
+
+
+def _dense(name: str, values: Any) -> Any:
+    if sparse.issparse(values):
+        rows, columns = values.shape[0], values.shape[-1]
+        raise TypeError(
+            f"`{name}` is sparse, and only dense data is supported. Pass `{name}.toarray()`, "
+            f"which takes {8e-6 * rows * columns:.3g} MB, or use scikit-learn's `RidgeCV`."
+        )
+    return values
+
+
+def _weights(sample_weight: Any, n: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = checks.real_array("sample_weight", sample_weight, ndim=(0, 1))
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"`sample_weight` has {len(weights)} entries for {n} rows. Give one each.")
+    if weights.min() < 0:
+        raise ValueError(f"`sample_weight` holds {weights.min():g}. Give no negative weights.")
+    if not weights.any():
+        raise ValueError("`sample_weight` is all zero. Give some rows a positive weight.")
+    return np.broadcast_to(weights, n)

@@ -1,0 +1,81 @@
+"""Weighted, centred data, on which a fit with an intercept is a fit without one."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxridge.estimators.device import AnyArray
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Observations:
+    """`rows` is √w·(X − offset) over the rows whose weight w is positive.
+
+    `constant` is the unit vector along √w that the intercept fits, or zero without an intercept.
+    """
+
+    def __init__(
+        self, X: np.ndarray, weights: np.ndarray | None, intercept: bool, xp: Any = np
+    ) -> None:
+        self.xp, self.intercept = xp, intercept
+        self.kept = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        self.weighted = weights is not None
+        self.weights = np.ones(len(X)) if weights is None else weights[self.kept]
+        self.shares = xp.asarray(self.weights / self.weights.sum())
+        self.constant = xp.sqrt(self.shares) * intercept
+        self.rows, self.offset = self.centre(X)
+        self.n, self.p = self.rows.shape
+        self.dimension = self.n - intercept  # of the space in which the columns lie
+        self.wide = self.p >= self.dimension
+
+    def centre(self, columns: np.ndarray) -> tuple[AnyArray, AnyArray]:
+        """√w·(columns − offset) and the offset, for features and targets alike."""
+        xp = self.xp
+        columns = xp.asarray(columns[self.kept])
+        centred, offset = columns, xp.zeros(columns.shape[1])
+        if self.intercept:
+            offset = self.shares @ columns
+            spread = xp.max(abs(columns[:8] - offset[None]), axis=0)
+            if xp.any(abs(offset) > 1e3 * spread):
+                # The mean's rounding error would pass for data. Differences from a row have none.
+                origin = columns[int(np.argmax(self.weights))]
+                centred = columns - origin[None]
+                drift = self.shares @ centred
+                centred -= drift[None]
+                offset = origin + drift
+            else:
+                centred = columns - offset[None]
+        if self.weighted:
+            centred = centred * xp.asarray(np.sqrt(self.weights))[:, None]
+        return centred, offset
+
+    def without_constant(self, columns: AnyArray) -> AnyArray:
+        if not self.intercept:
+            return columns
+        return columns - self.constant[:, None] * (self.constant @ columns)[None]
+
+    def check_scale(self, energy: float) -> None:
+        """`energy` is the sum of the squares of `rows`."""
+        if not 1e-250 < energy < 1e250 and self.xp.any(self.rows):
+            raise ValueError(
+                f"The weighted, centred X reaches {float(abs(self.rows).max()):.3g}, so penalties "
+                "on the scale of its square do not fit in float64. Rescale X."
+            )
+
+    @cached_property
+    def spreads(self) -> AnyArray:
+        """The norms of the centred columns."""
+        return self.xp.sqrt(self.xp.einsum("ij,ij->j", self.rows, self.rows))
+
+    @cached_property
+    def sizes(self) -> AnyArray:
+        """The norms of the columns as given, which scale their rounding errors; 0 if constant."""
+        sizes = self.xp.hypot(self.spreads, self.offset * float(self.weights.sum()) ** 0.5)
+        return self.xp.where(self.spreads > 0, sizes, 0)
+
+    @property
+    def rank_tolerance(self) -> float:
+        """A combination of unit columns that is shorter than this is rounding error."""
+        return 8 * EPSILON * max(self.n, self.p) ** 0.5

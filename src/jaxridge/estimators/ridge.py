@@ -1,0 +1,148 @@
+"""`RidgeCV`: scikit-learn's parameters and scorers, translated for `tuning`."""
+
+import inspect
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from jaxridge import checks
+from jaxridge.estimators.folds import Folds
+from jaxridge.estimators.linear import LinearRegressor
+from jaxridge.estimators.tuning import LeaveOneOut, Task, tune
+
+
+class RidgeCV(LinearRegressor):
+    """Ridge regression with a cross-validated penalty, which may be zero or negative.
+
+    It takes the place of `sklearn.linear_model.RidgeCV` for dense data, and works in float64.
+
+    Parameters
+    ----------
+    alphas : number or 1-D array, optional
+        The penalties, searched as given; any that is past the pole gets an infinite error. By
+        default they come from the spectrum of X, and a negative one is chosen only for wide data
+        and a clear gain in leave-one-out error.
+    fit_intercept : bool
+        Whether to fit an intercept, which is not penalised.
+    scoring : str or callable, optional
+        A scikit-learn scorer. The default is the negative mean squared error, or R² with folds.
+    cv : None, "gcv", int, splitter or iterable of splits
+        Exact leave-one-out (the default), generalised cross-validation, or folds.
+    gcv_mode : None, "auto", "eigen" or "svd"
+        "svd" always takes the slow, accurate factorisation. The others take it when it is needed.
+    store_cv_results : bool
+        Whether to keep `cv_results_`. Not with folds.
+    alpha_per_target : bool
+        Whether each target has its own penalty.
+
+    Attributes
+    ----------
+    coef_, intercept_, alpha_, best_score_, cv_results_
+        As in scikit-learn.
+    alphas_ : (n_alphas,)
+        The penalties that were searched.
+    cv_errors_, cv_scores_ : (n_alphas,), or (n_targets, n_alphas) with `alpha_per_target`
+        The held-out mean squared error, weighted by `sample_weight`, and the score.
+    criterion_ : str
+        "leave-one-out", "GCV" or, for example, "5-fold".
+    """
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the penalty and fit. `groups` labels the rows for a splitter like `GroupKFold`."""
+        if self.gcv_mode is not None:
+            checks.choice("gcv_mode", self.gcv_mode, ("auto", "eigen", "svd"))
+        task = Task(
+            *self._checked(X, y, sample_weight),
+            intercept=checks.flag("fit_intercept", self.fit_intercept),
+            per_target=checks.flag("alpha_per_target", self.alpha_per_target),
+            use_gram=self.gcv_mode != "svd",
+        )
+        tuned = tune(task, self.alphas, self._criterion(task, groups))
+        vars(self).update(vars(tuned))
+        if tuned.cv_results_ is None:
+            del vars(self)["cv_results_"]
+        return self
+
+    def _criterion(self, task: Task, groups: Any) -> LeaveOneOut | Folds:
+        keep_rows = checks.flag("store_cv_results", self.store_cv_results)
+        if self.cv is None or isinstance(self.cv, str):
+            gcv = self.cv is not None and bool(checks.choice("cv", self.cv, ("gcv",)))
+            if groups is not None:
+                raise ValueError("`groups` needs a splitter. Pass `cv=GroupKFold()`, for example.")
+            if self.scoring is None:
+                return LeaveOneOut(gcv, None, keep_rows)
+            scorer = partial(self._scorer(task), _Echo(), weights=task.weights)
+            return LeaveOneOut(gcv, scorer, keep_rows)
+        if keep_rows:
+            raise ValueError(
+                f"`store_cv_results=True` does not work with `cv={self.cv!r}`. Leave `cv` out, "
+                "or read the curve from `cv_scores_`."
+            )
+        from sklearn.model_selection import check_cv
+
+        splits = list(check_cv(self.cv).split(task.X, task.y, groups))
+        if not splits:
+            raise ValueError("`cv` gave no splits. If it is a spent generator, pass a list.")
+        if self.scoring in (None, "r2", "neg_mean_squared_error"):
+            return Folds(splits, self.scoring or "r2")
+        return Folds(splits, partial(_score_fit, self._scorer(task)))
+
+    def _scorer(self, task: Task) -> Any:
+        """The scorer as a function of (model, X, y, weights)."""
+        from sklearn.metrics import get_scorer
+
+        scorer = get_scorer(self.scoring)
+        if not callable(scorer):
+            raise TypeError(f"`scoring={self.scoring!r}` must be a scorer or the name of one.")
+        parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+        weighs = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+        if task.weights is not None and not weighs:
+            message = f"`scoring={self.scoring!r}` takes no `sample_weight`, so it is unweighted."
+            warnings.warn(message, stacklevel=4)
+
+        def score(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+            extra = {"sample_weight": weights} if weighs and weights is not None else {}
+            return scorer(model, X, y, **extra)
+
+        return score
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Hands a scorer the held-out predictions, which no single model makes."""
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+
+class _FoldFit(LinearRegressor):
+    """The fit to one training set, for a scorer to call."""
+
+    def fit(self, coefficients: np.ndarray, intercept: np.ndarray) -> Self:
+        self.coef_, self.intercept_ = coefficients, intercept
+        return self
+
+
+def _score_fit(score: Any, coefficients: np.ndarray, intercept: np.ndarray, *test: Any) -> float:
+    return score(_FoldFit().fit(coefficients, intercept), *test)

@@ -1,0 +1,190 @@
+"""How a text table is laid out: its delimiter, its header and its decimal mark.
+
+Rows are counted from 1 at the top of the file, as a spreadsheet counts them.
+"""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+# A comma comes late because it may be a decimal mark. A space stands for any run of spaces.
+DELIMITERS = "\t;|, "
+SAMPLE_ROWS = 50
+
+NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+MISSING = re.compile(r"\s*(|na|n/a|#n/a|nan|null|none|[-+]?inf|[-?.])\s*", re.IGNORECASE)
+_MAY_BE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What a text file may leave ambiguous. `header_row=0` says that there is no header."""
+
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    header_row: int | None = None
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    decimal: str
+    names: list[str] | None  # one for each cell of a row
+    width: int
+    first_row: int  # of the data
+    titles: list[Row]  # the text above the header
+
+
+def find_layout(path: Path, options: TextOptions) -> Layout:
+    with path.open(encoding=options.encoding, newline="") as file:
+        lines = list(islice(file, SAMPLE_ROWS + (options.header_row or 0)))
+        while not _rows(lines, ",") and (more := list(islice(file, SAMPLE_ROWS))):
+            lines += more
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    delimiter = next((mark for mark in DELIMITERS if _divides(lines, mark, options)), "\t")
+    rows = _rows(lines, delimiter)
+    if not rows:
+        raise ValueError(f"{path} is empty.")
+    header, body = _split(path, rows, options.header_row)
+    if not body:
+        raise ValueError(f"{path} has a header but no rows of data.")
+    titles = [row for row in rows if row.number < (header or body[0]).number]
+    names = header and _names(path, header, body)
+    width = max(len(row.cells) for row in body) if names is None else len(names)
+    decimal = options.decimal or _decimal(path, body, delimiter)
+    return Layout(delimiter, decimal, names, width, body[0].number, titles)
+
+
+def _rows(lines: list[str], delimiter: str) -> list[Row]:
+    """The rows that hold anything."""
+    if delimiter == " ":
+        lines = [line.strip() for line in lines]
+    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = (Row(number, cells) for number, cells in enumerate(records, 1))
+    return [row for row in rows if any(cell.strip() for cell in row.cells)]
+
+
+def _divides(lines: list[str], delimiter: str, options: TextOptions) -> bool:
+    if not any(delimiter in line for line in lines):
+        return False
+    rows = _rows(lines, delimiter)
+    lower = rows[len(rows) // 2 :]
+    if delimiter == "," and all(NUMBER.fullmatch(",".join(row.cells)) for row in lower):
+        # One column with decimal commas, unless a header says that there are two.
+        named = any(len(row.cells) == 2 and not NUMBER.fullmatch(row.cells[0]) for row in rows)
+        if not named and (options.decimal == "," or len(rows[:1] and rows[0].cells) == 1):
+            return False
+    return 2 * sum(len(row.cells) > 1 for row in lower) > len(lower)
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _split(path: Path, rows: list[Row], header_row: int | None) -> tuple[Row | None, list[Row]]:
+    """The header, if there is one, and the rows of data."""
+    if header_row == 0:
+        return None, rows
+    if header_row is not None:
+        start = next((i for i, row in enumerate(rows) if row.number == header_row), None)
+        if start is None:
+            raise ValueError(f"Row {header_row} of {path} is empty. Check `--header-row`.")
+        return rows[start], rows[start + 1 :]
+    usual = Counter(map(_filled, reversed(rows))).most_common(1)[0][0]
+    # A header is the last row of text above the numbers, unless an earlier one is as full.
+    numeric = (i for i, row in enumerate(rows) if _holds_numbers(row))
+    above = rows[: next(numeric, len(rows) - 1) + 1]
+    start = next((i for i, row in enumerate(above) if _filled(row) >= usual), len(above) - 1)
+    if start and start == len(above) - 1 and _filled(rows[start - 1]) >= usual / 2:
+        start -= not _is_header(path, rows[start], rows[start + 1 :])  # it leaves a column unnamed
+    if _is_header(path, rows[start], rows[start + 1 :]):
+        return rows[start], rows[start + 1 :]
+    return None, rows[start:]
+
+
+def _holds_numbers(row: Row) -> bool:
+    return 2 * len(_numbers(row)) >= _filled(row)
+
+
+def _is_header(path: Path, row: Row, below: list[Row]) -> bool:
+    """Names may be numbers, such as wavelengths, but then they are in order and data are not."""
+    numbers = _numbers(row)
+    if not numbers:
+        return True
+    if not below:
+        return False
+    pairs = list(zip(row.cells, below[0].cells, strict=False))
+    words = [
+        under for cell, under in pairs if not (NUMBER.fullmatch(cell) or MISSING.fullmatch(cell))
+    ]
+    named = sum(bool(NUMBER.fullmatch(under)) for under in words)
+    ordered = _in_order(numbers) and not all(_in_order(_numbers(other)) for other in below[:5])
+    counting = len(numbers) > 1 and numbers == list(range(len(numbers)))
+    corner = not row.cells[0].strip()
+    if named >= len(numbers) or (ordered and (words or corner)) or (named and _in_order(numbers)):
+        return True
+    if named or counting or (ordered and len(numbers) >= 8):
+        raise ValueError(
+            f"Row {row.number} of {path} ({', '.join(row.cells[:4])}, ...) may be names or data. "
+            f"Pass `--header-row {row.number}` for names, or `--header-row 0` for no header."
+        )
+    return False
+
+
+def _numbers(row: Row) -> list[float]:
+    cells = filter(NUMBER.fullmatch, row.cells)
+    return [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
+
+
+def _in_order(numbers: list[float]) -> bool:
+    steps = [after - before for before, after in pairwise(numbers)]
+    return len(steps) >= 3 and (min(steps) > 0 or max(steps) < 0)
+
+
+def _names(path: Path, header: Row, body: list[Row]) -> list[str]:
+    names = [" ".join(cell.split()) for cell in header.cells]
+    last = [max(j for j, cell in enumerate(row.cells) if cell.strip()) + 1 for row in body]
+    if names[0].startswith("# ") or (names[0] == "#" and len(names) > max(last)):
+        names[:1] = names[0].split(" ", 1)[1:]  # NumPy writes its header as a comment
+    labels = [row.cells[0] for row in body]
+    if set(last) == {len(names) + 1} and len(set(labels)) == len(labels):
+        counted = [label.strip() for label in labels] == [str(i + 1) for i in range(len(labels))]
+        if counted or not any(map(NUMBER.fullmatch, labels)):
+            names.insert(0, "")  # R gives its row names no heading
+    for row, count in zip(body, last, strict=True):
+        if count > len(names):
+            raise ValueError(
+                f"Row {row.number} of {path} has {count} cells, but the header in row "
+                f"{header.number} has {len(names)}. Name every column, and quote any cell that "
+                "holds the delimiter, such as a number with a decimal comma."
+            )
+    return names + [""] * (max(len(row.cells) for row in body) - len(names))
+
+
+def _decimal(path: Path, body: list[Row], delimiter: str) -> str:
+    """The mark of the first number that has a clear one. Any other mark is refused when met."""
+    unclear = None
+    for row in body:
+        for cell in filter(NUMBER.fullmatch, row.cells):
+            mark = "," if "," in cell else "." if "." in cell else None
+            if mark and not _MAY_BE_THOUSANDS.fullmatch(cell):
+                return mark
+            # Where semicolons divide the cells, a point may well divide thousands.
+            if mark == "," or (mark and delimiter == ";"):
+                unclear = unclear or (row.number, cell, mark)
+    if unclear:
+        number, cell, mark = unclear
+        raise ValueError(
+            f"In row {number} of {path}, the {mark!r} in {cell!r} may mark decimals or thousands. "
+            f"Pass `--decimal {mark}` if it marks decimals, or save the file without the marks."
+        )
+    return "."

@@ -1,0 +1,327 @@
+"""Leave-one-out and coefficients against separate refits, on easy and hostile inputs."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import mpmath
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from jaxridge import RidgeCV
+from jaxridge.estimators import device
+
+
+def exact_refits(X, y, weights, intercept, lam):
+    """Coefficients, intercept and each row's error when it is left out, all in 250 digits."""
+    with mpmath.workdps(250):
+        X, y, weights = (np.vectorize(mpmath.mpf)(np.asarray(a, float)) for a in (X, y, weights))
+        penalty = mpmath.mpf(lam) or np.sum(X**2) / 10**110  # its limit is the minimum-norm fit
+
+        def fit(kept):
+            w = weights[kept]
+            offset, mean = (w @ a[kept] / w.sum() * intercept for a in (X, y))
+            rows, labels = X[kept] - offset, y[kept] - mean
+            wide = rows.shape[1] > len(rows)
+            gram = w[:, None] * (rows @ rows.T) if wide else (rows.T * w) @ rows
+            shifted = mpmath.matrix(gram.tolist()) + penalty * mpmath.eye(len(gram))
+            rhs = w * labels if wide else (w * labels) @ rows
+            solution = np.array(list(mpmath.lu_solve(shifted, rhs.tolist())))
+            coefficients = solution @ rows if wide else solution
+            return coefficients, mean - offset @ coefficients
+
+        fits = [fit(np.arange(len(y)) != i) for i in range(len(y))]
+        errors = [y[i] - X[i] @ slope - level for i, (slope, level) in enumerate(fits)]
+        slope, level = fit(slice(None))
+        return slope.astype(float), float(level), np.array(errors, float)
+
+
+def refit_errors(X, y, lam, weights=None, intercept=True):
+    """The same errors in float64, for well-conditioned data of any size."""
+    weights = np.ones(len(y)) if weights is None else weights
+    errors = np.empty(y.shape)
+    for i in range(len(y)):
+        w = np.where(np.arange(len(y)) == i, 0, weights)
+        offset, mean = (w @ a / w.sum() * intercept for a in (X, y))
+        u, s, vt = np.linalg.svd(np.sqrt(w)[:, None] * (X - offset), full_matrices=False)
+        live = s > 1e-11 * s[0]
+        solver = (vt[live].T * (s[live] / (s[live] ** 2 + lam))) @ (u[:, live].T * np.sqrt(w))
+        errors[i] = y[i] - mean - (X[i] - offset) @ solver @ (y - mean)
+    return errors
+
+
+def hostile(name, n, p, seed=0):
+    """X, y and weights."""
+    g = np.random.default_rng(seed)
+    X, weights, i = g.normal(size=(n, p)), np.ones(n), np.arange(p)
+    y = X[:, 0] + g.normal(size=n)
+    match name:
+        case "weights from 1e5 to 1e11":
+            weights = np.geomspace(1e5, 1e11, n)
+        case "unequal weights, y offset by 100":
+            weights, y = g.uniform(0.1, 5, n), y + 100
+        case "some weights zero":
+            weights = g.uniform(0.5, 2, n) * (np.arange(n) % 4 > 0)
+        case "every row twice":
+            X = X[np.arange(n) // 2]
+        case "one row twice":
+            X[1] = X[0]
+        case "constant column" | "constant column, weights":
+            X[:, 1] = 0.1
+        case "column of 1e-15" | "column of 1e-15, weights":
+            X[:, 1] *= 1e-15
+        case "column twice":
+            X[:, 2] = 2 * X[:, 1]
+        case "high leverage":
+            X[3] *= 1e6
+        case "column that marks one row":
+            X[:, 1] = np.arange(n) == 2
+        case "offsets of 1e9":
+            X, y = X + 1e9, y + 1e5
+        case "two spikes of 1e4":
+            X[:, :2] *= 1e4
+        case "scales over 24 decades":
+            X *= g.permutation(np.geomspace(1e12, 1e-12, p))
+        case "steep, rotated":
+            X = (X * 1e-5 ** (i / min(n, p))) @ np.linalg.qr(g.normal(size=(p, p)))[0]
+        case "almost no noise":
+            y = X[:, 0] + 1e-6 * y
+        case "scale 1e100":
+            X *= 1e100
+        case "scale 1e-100":
+            X *= 1e-100
+    return X, y, g.uniform(0.1, 5, n) if name.endswith(", weights") else weights
+
+
+HOSTILE = [
+    "plain",
+    "weights from 1e5 to 1e11",
+    "unequal weights, y offset by 100",
+    "some weights zero",
+    "every row twice",
+    "one row twice",
+    "constant column",
+    "constant column, weights",
+    "column of 1e-15",
+    "column of 1e-15, weights",
+    "column twice",
+    "high leverage",
+    "column that marks one row",
+    "offsets of 1e9",
+    "two spikes of 1e4",
+    "scales over 24 decades",
+    "steep, rotated",
+    "almost no noise",
+    "scale 1e100",
+    "scale 1e-100",
+]
+
+
+def assert_equals_exact_refits(X, y, weights, intercept, **options):
+    grid = RidgeCV(fit_intercept=intercept).fit(X, y, weights).alphas_
+    least, largest = 100 * grid[grid > 0][0], grid[-1] / 1000
+    for lam in (-1e-4 * least, 0.0, np.sqrt(least) * np.sqrt(largest)):
+        model = RidgeCV([lam, 10 * largest], fit_intercept=intercept, store_cv_results=True)
+        squares = model.set_params(**options).fit(X, y, weights).cv_results_[:, 0]
+        if lam < 0 and not np.isfinite(squares).all():
+            continue  # the pole of a refit is closer still
+        slope, level, errors = exact_refits(X, y, weights, intercept, lam)
+        expected = np.sqrt(weights) * abs(errors)
+        np.testing.assert_allclose(np.sqrt(squares), expected, atol=1e-8 * expected.max(), rtol=0)
+        model.set_params(alphas=lam).fit(X, y, weights)
+        spread = X.std(axis=0)
+        assert np.max(abs(model.coef_ - slope) * spread) <= 1e-8 * np.max(abs(slope) * spread)
+        assert np.max(abs(model.coef_ - slope)) <= 1e-8 * np.max(abs(slope))
+        assert abs(model.intercept_ - level) <= 1e-8 * (abs(y).max() + abs(X[0]) @ abs(slope))
+
+
+@pytest.mark.parametrize("shape", [(8, 17), (14, 4), (6, 5)], ids=["wide", "tall", "square"])
+@pytest.mark.parametrize("name", HOSTILE)
+def test_hostile_inputs_equal_refits_in_250_digits(name, shape):
+    assert_equals_exact_refits(*hostile(name, *shape), intercept=True)
+
+
+@pytest.mark.parametrize("shape", [(8, 17), (14, 4)], ids=["wide", "tall"])
+@pytest.mark.parametrize("name", ["plain", "one row twice", "scales over 24 decades"])
+@pytest.mark.parametrize("gcv_mode", ["eigen", "svd"])
+def test_both_modes_equal_refits_without_an_intercept(name, shape, gcv_mode):
+    assert_equals_exact_refits(*hostile(name, *shape), intercept=False, gcv_mode=gcv_mode)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("shape", [(40, 130), (60, 9), (4, 10)])
+def test_weights_with_several_targets_equal_refits_through_zero(shape, intercept):
+    g = np.random.default_rng(1)
+    X, Y = g.normal(size=shape) + 1, g.normal(size=(shape[0], 3)) + 100
+    weights, lams = g.uniform(0.5, 2, shape[0]), [-1.0, 0.0, 1e-9, 3.0, 1e12]
+    model = RidgeCV(lams, fit_intercept=intercept, store_cv_results=True).fit(X, Y, weights)
+    expected = np.stack([refit_errors(X, Y, lam, weights, intercept) for lam in lams], axis=-1)
+    expected = weights[:, None, None] * expected**2
+    np.testing.assert_allclose(model.cv_results_, expected, rtol=1e-8)
+    np.testing.assert_allclose(model.cv_errors_, expected.sum(0).mean(0) / weights.sum(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("lams", [[2.0], [0.1, 30.0, 0.1], [1e-13]])
+@pytest.mark.parametrize("name", ["unequal weights, y offset by 100", "every row twice"])
+def test_a_few_penalties_on_wide_data_equal_refits(name, lams):
+    X, y, weights = hostile(name, 70, 90)
+    model = RidgeCV(lams, store_cv_results=True).fit(X, y, weights)
+    expected = [weights * refit_errors(X, y, lam, weights) ** 2 for lam in lams]
+    np.testing.assert_allclose(model.cv_results_.T, expected, rtol=1e-8)
+    many = RidgeCV([model.alpha_] * 4).fit(X, y, weights)
+    np.testing.assert_allclose(model.predict(X + 1), many.predict(X + 1), rtol=1e-8)
+
+
+@pytest.mark.parametrize("per_target", [False, True])
+@pytest.mark.parametrize("shape", [(30, 80), (700, 40)])
+def test_many_targets_and_penalties_equal_one_at_a_time(shape, per_target):
+    g = np.random.default_rng(2)
+    X, lams = g.normal(size=shape), np.geomspace(1e-2, 1e5, 300)
+    Y = X @ g.normal(size=(shape[1], 400)) + g.normal(size=(shape[0], 400))
+    errors = RidgeCV(lams, alpha_per_target=per_target).fit(X, Y).cv_errors_
+    for place in (0, 170, 299):
+        alone = RidgeCV([lams[place]], store_cv_results=True).fit(X, Y).cv_results_.mean(0)[:, 0]
+        np.testing.assert_allclose(errors[..., place], alone if per_target else alone.mean(), 1e-10)
+
+
+@pytest.mark.parametrize(("scale", "lam"), [(1, 1e-14), (1e7, 1.0)])
+def test_a_tiny_penalty_with_an_intercept_is_the_interpolator(scale, lam):
+    g = np.random.default_rng(0)
+    X = g.normal(size=(20, 50))
+    y = X[:, 0] + g.normal(size=20) + 5
+    assert -RidgeCV([lam]).fit(X * scale, y).best_score_ == pytest.approx(0.524096, abs=5e-7)
+
+
+@pytest.mark.parametrize("gcv_mode", [None, "svd"])
+def test_longley_keeps_nine_digits(gcv_mode):
+    from statsmodels.datasets import longley
+
+    data = longley.load_pandas()
+    certified = [-3482258.63459582, 15.0618722713733, -0.0358191792925910, -2.02022980381683]
+    certified += [-1.03322686717359, -0.0511041056535807, 1829.15146461355]
+    model = RidgeCV([0.0], gcv_mode=gcv_mode).fit(data.exog, data.endog)
+    np.testing.assert_allclose([model.intercept_, *model.coef_], certified, rtol=1e-10)
+
+
+def test_noiseless_tall_data_gives_the_true_coefficients():
+    g = np.random.default_rng(3)
+    X, truth = g.normal(size=(100, 50)), g.normal(size=50)
+    for alphas in ([1e-15], None):
+        np.testing.assert_allclose(RidgeCV(alphas).fit(X, X @ truth).coef_, truth, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", HOSTILE[1:4])
+def test_weighted_coefficients_equal_a_plain_weighted_fit(name):
+    X, y, weights = hostile(name, 40, 6)
+    plain, model = Ridge(2.0, solver="svd").fit(X, y, weights), RidgeCV(2.0).fit(X, y, weights)
+    np.testing.assert_allclose(model.predict(X), plain.predict(X), rtol=1e-9)
+
+
+def test_one_quantity_in_two_units_is_one_feature():
+    g = np.random.default_rng(4)
+    celsius, other, y = g.normal(size=(3, 50))
+    model = RidgeCV([0.0]).fit(np.c_[celsius, celsius + 273.15, other], y)
+    alone = np.linalg.lstsq(np.c_[celsius, other, np.ones(50)], y)[0]
+    np.testing.assert_allclose(model.coef_, [alone[0] / 2, alone[0] / 2, alone[1]], rtol=1e-9)
+
+
+def test_only_constant_features_predict_the_mean():
+    y = np.arange(6.0)
+    for p in (2, 9):
+        model = RidgeCV().fit(np.full((6, p), 0.1), y)
+        np.testing.assert_allclose(model.predict(np.ones((1, p))), y.mean())
+        assert -model.best_score_ == pytest.approx(y.var() * (6 / 5) ** 2)
+
+
+def test_gcv_follows_its_formula_and_differs_under_high_leverage():
+    X, y, _ = hostile("plain", 30, 4)
+    X[0] *= 50
+    centred = X - X.mean(axis=0)
+    hat = 1 / 30 + centred @ np.linalg.solve(centred.T @ centred + np.eye(4), centred.T)
+    gcv, exact = (RidgeCV([1.0], cv=cv).fit(X, y) for cv in ("gcv", None))
+    assert -gcv.best_score_ == pytest.approx(
+        np.mean((y - hat @ y) ** 2) / (1 - hat.trace() / 30) ** 2
+    )
+    assert -exact.best_score_ == pytest.approx(np.mean(refit_errors(X, y, 1.0) ** 2), rel=1e-10)
+    assert exact.best_score_ < 2 * gcv.best_score_
+    assert (gcv.criterion_, exact.criterion_) == ("GCV", "leave-one-out")
+
+
+def test_gcv_has_its_limit_at_zero_on_wide_data():
+    X, y, _ = hostile("plain", 10, 30)
+    inverse = np.linalg.inv(X @ X.T)
+    model = RidgeCV([0.0], cv="gcv", fit_intercept=False).fit(X, y)
+    assert -model.best_score_ == pytest.approx(
+        10 * np.sum((inverse @ y) ** 2) / inverse.trace() ** 2
+    )
+
+
+def test_a_penalty_past_the_pole_of_any_refit_is_infinite_and_never_chosen():
+    X, y, _ = hostile("plain", 12, 4)
+    poles = [np.linalg.svd(np.delete(X, i, 0), compute_uv=False)[-1] ** 2 for i in range(12)]
+    lams = [-1e6, -1.001 * min(poles), -0.999 * min(poles)]
+    model = RidgeCV(lams, fit_intercept=False).fit(X, y)
+    assert model.alpha_ == lams[2]
+    expected = np.mean(refit_errors(X, y, lams[2], intercept=False) ** 2)
+    np.testing.assert_allclose(model.cv_errors_, [np.inf, np.inf, expected], rtol=1e-8)
+    with pytest.raises(ValueError, match="at or below the pole"):
+        RidgeCV(lams[:1], fit_intercept=False).fit(X, y)
+    with pytest.raises(ValueError, match="has a finite leave-one-out score"):
+        RidgeCV(lams[:2], fit_intercept=False).fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [(360, 170), (4, 10)])
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, np.float64])
+def test_dtype_and_layout_change_nothing_and_inputs_are_untouched(dtype, shape):
+    X, y, _ = hostile("plain", *shape)
+    X = np.asfortranarray(X > 0 if dtype is bool else (30 * X).astype(dtype))
+    weights = np.arange(1.0, len(y) + 1)
+    for array in (X, y, weights):
+        array.flags.writeable = False
+    model, reference = (RidgeCV().fit(A, y, weights) for A in (X, X.astype(float, order="C")))
+    assert model.coef_.dtype == np.float64
+    np.testing.assert_allclose(model.coef_, reference.coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "targets", "per_target"),
+    [(200, 50, 100_000, False), (100, 300, 10_000, True), (20_000, 200, 1, False)],
+)
+def test_memory_stays_within_a_few_times_the_data(n, p, targets, per_target):
+    g = np.random.default_rng(5)
+    X, Y = g.random((n, p)), g.random((n, targets))
+    tracemalloc.start()
+    model = RidgeCV(np.geomspace(1, 1e4, 100), alpha_per_target=per_target).fit(X, Y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * (X.nbytes + Y.nbytes + model.coef_.nbytes)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("some weights zero", (9, 24), {"scoring": "r2"}),
+        ("column that marks one row", (24, 4), {"gcv_mode": "svd"}),
+        ("two spikes of 1e4", (24, 4), {"cv": 2}),
+        ("plain", (66, 80), {"alphas": [1.0]}),
+    ],
+)
+def test_the_gpu_route_gives_the_same_fit_on_any_device(monkeypatch, name, shape, options):
+    X, y, weights = hostile(name, *shape)
+    host = RidgeCV(**options).fit(X, y, weights)
+    monkeypatch.setattr(device, "SMALL_WORK", 0)
+    monkeypatch.setattr(device, "has_gpu", lambda: True)
+    model = RidgeCV(**options).fit(X, y, weights)
+    assert type(model.coef_) is np.ndarray
+    np.testing.assert_allclose(model.coef_, host.coef_, rtol=1e-8)
+    np.testing.assert_allclose(model.cv_scores_, host.cv_scores_, rtol=1e-8)
+
+
+def test_a_small_fit_loads_neither_jax_nor_scikit_learn():
+    program = (
+        "import sys; from jaxridge.estimators import tune_ridge;"
+        "fit = tune_ridge([[1], [2], [4]], [1, 2, 3]);"
+        "assert fit.coef_.dtype == 'float64' and not {'jax', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
