@@ -162,15 +162,16 @@ def test_weights_with_several_targets_equal_refits_through_zero(shape, intercept
     np.testing.assert_allclose(model.cv_errors_, expected.sum(0).mean(0) / weights.sum(), rtol=1e-8)
 
 
-@pytest.mark.parametrize("lams", [[2.0], [0.1, 30.0, 0.1], [1e-13]])
+@pytest.mark.parametrize("lam", [2.0, 1e-13])
 @pytest.mark.parametrize("name", ["unequal weights, y offset by 100", "every row twice"])
-def test_a_few_penalties_on_wide_data_equal_refits(name, lams):
+def test_one_penalty_on_wide_data_equals_refits(name, lam):
     X, y, weights = hostile(name, 70, 90)
-    model = RidgeCV(lams, store_cv_results=True).fit(X, y, weights)
-    expected = [weights * refit_errors(X, y, lam, weights) ** 2 for lam in lams]
-    np.testing.assert_allclose(model.cv_results_.T, expected, rtol=1e-8)
-    many = RidgeCV([model.alpha_] * 4).fit(X, y, weights)
-    np.testing.assert_allclose(model.predict(X + 1), many.predict(X + 1), rtol=1e-8)
+    model = RidgeCV(lam, store_cv_results=True).fit(X, y, weights)
+    expected = weights * refit_errors(X, y, lam, weights) ** 2
+    np.testing.assert_allclose(model.cv_results_[:, 0], expected, rtol=1e-8)
+    one, two = (RidgeCV(lams, cv="gcv").fit(X, y, weights) for lams in (lam, [lam, lam]))
+    np.testing.assert_allclose(one.predict(X + 1), two.predict(X + 1), rtol=1e-8)
+    np.testing.assert_allclose(one.best_score_, two.best_score_, rtol=1e-8)
 
 
 @pytest.mark.parametrize("per_target", [False, True])
@@ -224,6 +225,24 @@ def test_one_quantity_in_two_units_is_one_feature():
     model = RidgeCV([0.0]).fit(np.c_[celsius, celsius + 273.15, other], y)
     alone = np.linalg.lstsq(np.c_[celsius, other, np.ones(50)], y)[0]
     np.testing.assert_allclose(model.coef_, [alone[0] / 2, alone[0] / 2, alone[1]], rtol=1e-9)
+
+
+@pytest.mark.parametrize("gcv_mode", [None, "svd"])
+@pytest.mark.parametrize("scale", [1e-7, 1e-15, 1e-24])
+def test_a_tiny_column_beside_dependent_ones_blows_nothing_up(scale, gcv_mode):
+    X, y, weights = hostile("plain", 30, 3)
+    X = np.c_[X * [1, scale, 1], np.eye(3)[np.arange(30) % 3]]
+    slope, _, errors = exact_refits(X, y, weights, True, 0.0)
+    model = RidgeCV([0.0], gcv_mode=gcv_mode).fit(X, y)
+    np.testing.assert_allclose(model.coef_, slope, rtol=1e-8)
+    np.testing.assert_allclose(model.cv_errors_, np.mean(errors**2), rtol=1e-8)
+
+
+def test_a_row_of_high_leverage_is_exact_between_the_eigenvalues():
+    X, y, weights = hostile("high leverage", 8, 4, seed=581941)
+    errors = exact_refits(X, y, weights, True, 1e6)[2]
+    model = RidgeCV([1e6], store_cv_results=True).fit(X, y)
+    np.testing.assert_allclose(model.cv_results_[:, 0], errors**2, rtol=1e-8)
 
 
 def test_only_constant_features_predict_the_mean():

@@ -1,15 +1,16 @@
 """The quickest factorisation that is accurate for the data and the penalties at hand.
 
 A Gram matrix squares the condition number, so each route checks its own error and gives way to the
-next: Cholesky factors, an eigendecomposition, a second one for the small eigenvalues, and `jacobi`.
+next: a Cholesky factor, an eigendecomposition, a second one for the small eigenvalues, and Jacobi
+rotations.
 """
 
 import numpy as np
 
 from jaxridge.estimators.device import AnyArray
-from jaxridge.estimators.jacobi import by_jacobi
+from jaxridge.estimators.jacobi import by_jacobi, in_own_units
 from jaxridge.estimators.observations import EPSILON, Observations
-from jaxridge.estimators.paths import TOLERANCE, FewPenalties, Path, Product
+from jaxridge.estimators.paths import TOLERANCE, OnePenalty, Path, Product
 
 # `eigh` resolves eigenvalues down to this share of the largest, with room for negative penalties.
 RESOLUTION = 2 * EPSILON / TOLERANCE
@@ -17,26 +18,38 @@ RESOLUTION = 2 * EPSILON / TOLERANCE
 SECOND_RESOLUTION = 1e-12
 
 
-def factor(
-    data: Observations, lams: np.ndarray | None, targets: int = 1, use_gram: bool = True
-) -> Path:
+def factor(data: Observations, lams: np.ndarray | None, use_gram: bool = True) -> Path:
     """A path that is accurate at `lams`, or from a little below zero upwards if they are None."""
-    path = None
     if use_gram:
-        long = data.rows.T if data.wide else data.rows
-        with np.errstate(over="ignore", invalid="ignore"):
-            gram = long.T @ long
-        data.check_scale(float(data.xp.trace(gram)))
-        if lams is not None and _cholesky_pays(data, lams, targets):
-            path = _by_cholesky(data, gram, np.unique(lams))
-        # Only the wide formulas can do without the small eigenvalues when a penalty covers them.
-        cover = max(lams.min(), 0) if lams is not None and data.wide else 0
-        path = path or _by_eigh(data, long, gram, cover)
-    else:
-        data.check_scale(float(data.xp.sum(data.spreads**2)))
-    if path is None or (lams is not None and _too_near_pole(path, lams)):
-        return by_jacobi(data)
-    return path
+        path = _by_gram(data, lams)
+        if path is not None and (lams is None or not _too_near_pole(path, lams)):
+            return path
+    data.check_scale(float(data.xp.sum(data.spreads**2)))
+    return by_jacobi(data)
+
+
+def _by_gram(data: Observations, lams: np.ndarray | None) -> Path | None:
+    xp, long = data.xp, data.rows.T if data.wide else data.rows
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = long.T @ long
+        energies = np.asarray(xp.diagonal(gram))
+        data.check_scale(energies.sum())
+    if not energies.any():
+        return None
+    if data.wide:
+        if lams is None:
+            return _by_eigh(data, long, gram, cover=0)
+        single = len(lams) == 1 and lams[0] > 0 and data.n >= 32
+        path = _by_cholesky(data, gram, lams[0]) if single else None
+        # The wide formulas can do without the small eigenvalues when a penalty covers them.
+        return path or _by_eigh(data, long, gram, cover=max(lams.min(), 0))
+    hopeful = energies[energies > 0].min() > SECOND_RESOLUTION * energies.max()
+    if hopeful and (path := _by_eigh(data, long, gram, cover=0)):
+        return path
+    # Often the only trouble with a tall table is that its columns have different units.
+    scales, unit = xp.where(data.sizes > 0, data.sizes, 1), data.with_unit_columns()
+    inner = _by_eigh(unit, unit.rows, gram / scales[:, None] / scales[None], cover=0)
+    return inner and in_own_units(data, inner)
 
 
 def _too_near_pole(path: Path, lams: np.ndarray) -> bool:
@@ -47,26 +60,19 @@ def _too_near_pole(path: Path, lams: np.ndarray) -> bool:
     return bool(np.any((margins > -path.error) & (margins < path.error / TOLERANCE)))
 
 
-def _cholesky_pays(data: Observations, lams: np.ndarray, targets: int) -> bool:
-    few = len(lams) == 1 or (len(lams) <= 3 and targets * len(lams) <= data.n / 10)
-    return data.wide and few and lams.min() > 0 and data.n >= 32
-
-
-def _by_cholesky(data: Observations, gram: AnyArray, lams: np.ndarray) -> Path | None:
-    xp = data.xp
-    norm, roots = float(xp.linalg.norm(gram / xp.trace(gram)) * xp.trace(gram)), []
-    lifted = gram + _along_constant(data, gram)
-    for lam in lams:
-        try:
-            root = _lower_inverse(xp.linalg.cholesky(lifted + xp.diag(xp.full(data.n, lam))))
-        except np.linalg.LinAlgError:
-            return None
-        if not min(float(xp.vdot(root, root)), 1 / lam) * norm * RESOLUTION <= 1:
-            return None
-        roots.append(root)
-    left = data.without_constant(xp.concatenate(roots).T)
-    owners = np.repeat(lams, data.n)
-    return FewPenalties(data, owners, Product(left), Product(data.rows.T, left), TOLERANCE)
+def _by_cholesky(data: Observations, gram: AnyArray, lam: float) -> Path | None:
+    xp, shifted = data.xp, _along_constant(data, gram)
+    shifted += gram
+    shifted += lam * xp.eye(data.n)
+    try:
+        root = _lower_inverse(xp.linalg.cholesky(shifted))
+    except np.linalg.LinAlgError:  # JAX gives NaN instead, which fails the next test
+        return None
+    inverse_norm = min(float(xp.vdot(root, root)), 1 / float(lam))
+    if not inverse_norm * float(xp.linalg.norm(gram, 1)) * RESOLUTION <= 1:
+        return None
+    left = data.without_constant(root.T)
+    return OnePenalty(data, np.ones(data.n), Product(left), Product(data.rows.T, left), TOLERANCE)
 
 
 def _lower_inverse(lower: AnyArray) -> AnyArray:
@@ -87,8 +93,6 @@ def _along_constant(data: Observations, gram: AnyArray) -> AnyArray:
 
 def _by_eigh(data: Observations, long: AnyArray, gram: AnyArray, cover: float) -> Path | None:
     xp = data.xp
-    if xp.trace(gram) == 0:
-        return None
     if data.wide and data.intercept:
         # Pushed below zero, the constant direction comes first and mixes with no other.
         values, short = xp.linalg.eigh(gram - _along_constant(data, gram))
@@ -100,7 +104,9 @@ def _by_eigh(data: Observations, long: AnyArray, gram: AnyArray, cover: float) -
     small = int(np.sum(values + cover < RESOLUTION * largest))
     error = EPSILON * largest / (values[small] + cover)
     if small:
-        long, short = _separate(long @ short, short, values, small)
+        # Rounding left a trace of the constant direction, which small directions would magnify.
+        long = long @ short if data.wide else data.without_constant(long @ short)
+        long, short = _separate(long, short, values, small)
         remainder = long[:, :small].T @ long[:, :small]
         if _is_rounding(data, remainder):
             values, short, scaled = values[small:], short[:, small:], Product(long[:, small:])
@@ -116,8 +122,7 @@ def _by_eigh(data: Observations, long: AnyArray, gram: AnyArray, cover: float) -
     if data.wide:
         return Path(data, values, Product(short), scaled, error)
     roots = xp.sqrt(xp.asarray(values))[None]
-    mixing = xp.eye(len(values)) if scaled.mixing is None else scaled.mixing
-    return Path(data, values, Product(scaled.long, mixing / roots), Product(short * roots), error)
+    return Path(data, values, scaled.then(xp.diag(1 / roots[0])), Product(short * roots), error)
 
 
 def _separate(

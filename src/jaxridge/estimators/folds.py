@@ -6,11 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from jaxridge.estimators.device import AnyArray
 from jaxridge.estimators.factoring import factor
 from jaxridge.estimators.held_out import Gains, tiles
 from jaxridge.estimators.observations import Observations
-from jaxridge.estimators.paths import TOLERANCE, FewPenalties, Path
+from jaxridge.estimators.paths import TOLERANCE, OnePenalty, Path, Split
 from jaxridge.estimators.tuning import Curves, Task
 
 # Scores the fit (coefficients, intercept) on held-out (X, y, weights).
@@ -28,7 +27,7 @@ class Folds:
     def name(self) -> str:
         return f"{len(self.splits)}-fold"
 
-    def curves(self, task: Task, path: Path, targets: AnyArray, lams: np.ndarray) -> Curves:
+    def curves(self, task: Task, path: Path, targets: Split, lams: np.ndarray) -> Curves:
         X = task.X if callable(self.scoring) else _shortened(task, path, lams)
         errors, scores = np.zeros((2, task.Y.shape[1] if task.per_target else 1, len(lams)))
         for train, test in self.splits:
@@ -47,13 +46,13 @@ class Folds:
 def _shortened(task: Task, path: Path, lams: np.ndarray) -> np.ndarray:
     """Wide X, turned into at most n columns. Ridge predictions do not change under rotation."""
     data = path.data
-    if data.p < 1.5 * data.n or data.n < len(task.X) or isinstance(path, FewPenalties):
+    if data.p < 1.5 * data.n or data.n < len(task.X) or isinstance(path, OnePenalty):
         return task.X
     # Rounding in the rotation must stay harmless to folds that have to find a rank or a pole.
     covered = path.interpolates and lams.min() >= 0 and path.error < TOLERANCE / 10
     if not (task.use_gram and covered and path.values.min() > 1e-6 * path.values.max()):
         return task.X
-    return np.asarray(path.basis) * np.sqrt(path.values[None] / data.weights[:, None])
+    return np.asarray(path.left.dense()) * np.sqrt(path.values[None] / data.weights[:, None])
 
 
 class _Fold:
@@ -77,7 +76,7 @@ class _Fold:
         self.shares = weights[test] / weights[test].sum()
         training = None if task.weights is None else weights[train]
         data = Observations(X[train], training, task.intercept, self.xp)
-        self.path = factor(data, lams, task.Y.shape[1], task.use_gram)
+        self.path = factor(data, lams, task.use_gram)
         self.admitted = self.path.admits(lams)
         self.lams = lams[self.admitted]
         self.targets, self.mean = data.centre(task.Y[train])
@@ -105,8 +104,9 @@ class _Fold:
         task, count = self.task, self.Y.shape[1]
         parts = range(count) if task.per_target or count == 1 else [slice(None)]
         scores = np.empty((len(parts), len(self.lams)))
+        targets = self.path.split(self.targets)
         for place, lam in enumerate(self.lams):
-            coefficients = self.path.coefficients(self.targets, lam[None])
+            coefficients = self.path.coefficients(targets, lam[None])
             intercept = np.asarray(self.mean - self.path.data.offset @ coefficients)
             coefficients = np.asarray(coefficients).T
             scores[:, place] = [

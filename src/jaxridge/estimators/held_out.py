@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxridge.estimators.device import AnyArray, block_entries, blocks
-from jaxridge.estimators.paths import Path
+from jaxridge.estimators.paths import Path, Split
 
 
 class Gains(NamedTuple):
@@ -59,25 +59,26 @@ def tiles(n: int, targets: int, penalties: int, xp: Any) -> tuple[list[slice], l
 
 
 def residual_blocks(
-    path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool = False
+    path: Path, targets: Split, lams: np.ndarray, gcv: bool = False
 ) -> Iterator[tuple[slice, slice, AnyArray]]:
     """Rows, targets, and their residuals as (row, target, penalty), for penalties the path admits.
 
     A residual is NaN where the fit without its row is past its own pole. `gcv` gives every row the
     mean leverage in place of its own.
     """
-    xp, (n, count) = path.data.xp, targets.shape
-    inside, outside = path.split(targets)
-    gains = Gains.of(path.gains(lams), n * count, xp)
-    slack, lam = xp.asarray(path.slack), xp.asarray(lams)[None]
-    if gcv:
-        slack = xp.full(n, slack.mean())
-        squares = xp.einsum("ij,ij->j", path.basis, path.basis)[None] / n
-    row_blocks, target_blocks = tiles(n, count, len(lams), xp)
+    xp, n, (inside, outside) = path.data.xp, path.data.n, targets
+    gains, lam = Gains.of(path.gains(lams), n * inside.shape[1], xp), xp.asarray(lams)[None]
+    row_blocks, target_blocks = tiles(n, inside.shape[1], len(lams), xp)
     for rows in row_blocks:
-        basis, free = path.basis[rows], slack[rows, None] > 0
+        basis = path.left.dense(rows)
+        if gcv:
+            slack = xp.full((len(basis), 1), max(path.data.dimension - len(path.values), 0) / n)
+            squares = path.squared_lengths[None] / n
+        else:
+            slack, squares = xp.asarray(path.slack(rows, basis))[:, None], basis**2
+        free = slack > 0
         strength = lam if xp.all(free) else xp.where(free, lam, 1)
-        divisor = slack[rows, None] + strength * gains.between(squares if gcv else basis**2)[:, 0]
+        divisor = slack + strength * gains.between(squares)[:, 0]
         if lams.min() < 0:
             divisor = xp.where(divisor > 0, divisor, np.nan)
         for some in target_blocks:
@@ -89,28 +90,31 @@ def residual_blocks(
             yield rows, some, residuals
 
 
-def all_residuals(path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool = False) -> np.ndarray:
+def all_residuals(path: Path, targets: Split, lams: np.ndarray, gcv: bool = False) -> np.ndarray:
     """`residual_blocks`, put together on the host."""
-    residuals = np.empty((*targets.shape, len(lams)))
+    residuals = np.empty((path.data.n, targets.inside.shape[1], len(lams)))
     for rows, some, block in residual_blocks(path, targets, lams, gcv):
         residuals[rows, some] = block
     return residuals
 
 
-def squared_errors(path: Path, targets: AnyArray, lams: np.ndarray, gcv: bool) -> np.ndarray:
+def squared_errors(path: Path, targets: Split, lams: np.ndarray, gcv: bool) -> np.ndarray:
     """The sums over rows of the squared residuals, as (target, penalty)."""
-    sums = np.zeros((targets.shape[1], len(lams)))
+    sums = np.zeros((targets.inside.shape[1], len(lams)))
     for _, some, block in residual_blocks(path, targets, lams, gcv):
         sums[some] += np.asarray(path.data.xp.einsum("itl,itl->tl", block, block))
     return sums
 
 
-def pooled(targets: AnyArray) -> AnyArray:
-    """At most n targets on which every linear fit has the same total squared error in each row."""
-    xp, (n, count) = targets.__array_namespace__(), targets.shape
-    if count < 1.5 * n:
+def pooled(targets: Split) -> Split:
+    """Fewer targets, on which every linear fit has the same total squared error in each row."""
+    inside, outside = targets
+    xp, parts = inside.__array_namespace__(), [part for part in targets if part is not None]
+    height, count = sum(map(len, parts)), inside.shape[1]
+    if count < 1.5 * height:
         return targets
-    root = targets[:, :0].T
-    for some in blocks(count, 32 * n):
-        root = xp.linalg.qr(xp.concatenate([root, targets[:, some].T]), mode="r")
-    return root.T
+    root = xp.zeros((0, height))
+    for some in blocks(count, 32 * height):
+        more = xp.concatenate([part[:, some] for part in parts]).T
+        root = xp.linalg.qr(xp.concatenate([root, more]), mode="r")
+    return Split(root.T[: len(inside)], None if outside is None else root.T[len(inside) :])

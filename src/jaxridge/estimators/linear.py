@@ -31,8 +31,17 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             multi_output=True,
             y_numeric=True,
             ensure_min_samples=2,
+            skip_check_array=_plainly_valid(X, y),
         )
         return X, checks.real_array("y", y, ndim=(1, 2)), _weights(sample_weight, len(X))
+
+
+def _plainly_valid(X: Any, y: Any) -> bool:
+    """Whether to spare scikit-learn's checks, which take as long as a small fit."""
+    if not all(type(array) is np.ndarray and array.dtype == np.float64 for array in (X, y)):
+        return False
+    shaped = X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y) > 1
+    return shaped and all(array.size and np.isfinite(array).all() for array in (X, y))
 
 
 def _dense(name: str, values: Any) -> Any:

@@ -1,7 +1,8 @@
 """Weighted, centred data, on which a fit with an intercept is a fit without one."""
 
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class Observations:
         if not self.intercept:
             return columns
         return columns - self.constant[:, None] * (self.constant @ columns)[None]
+
+    def with_unit_columns(self) -> Self:
+        """The same data with every column divided by its entry of `sizes`."""
+        other, scales = copy(self), self.xp.where(self.sizes > 0, self.sizes, 1)
+        other.rows, other.offset = self.rows / scales[None], self.offset / scales
+        other.spreads, other.sizes = self.spreads / scales, self.sizes / scales
+        return other
 
     def check_scale(self, energy: float) -> None:
         """`energy` is the sum of the squares of `rows`."""

@@ -1,7 +1,7 @@
 """One factorisation of the data, from which the fit at any penalty is a product of matrices."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,21 @@ class Product(NamedTuple):
         """rows @ self."""
         return rows @ self.long if self.mixing is None else rows @ self.long @ self.mixing
 
-    def dense(self) -> AnyArray:
-        return self.long if self.mixing is None else self.long @ self.mixing
+    def dense(self, rows: slice = slice(None)) -> AnyArray:
+        return self.long[rows] if self.mixing is None else self.long[rows] @ self.mixing
+
+    def then(self, mixing: AnyArray) -> "Product":
+        return Product(self.long, mixing if self.mixing is None else self.mixing @ mixing)
+
+
+class Split(NamedTuple):
+    """Targets as U·inside + outside. `outside` is None if U spans every centred vector."""
+
+    inside: AnyArray
+    outside: AnyArray | None
+
+    def columns(self, some: Any) -> "Split":
+        return Split(self.inside[:, some], None if self.outside is None else self.outside[:, some])
 
 
 class Path:
@@ -59,51 +72,49 @@ class Path:
         return 1 / (self.values[:, None] + lams[None])
 
     @cached_property
-    def basis(self) -> AnyArray:
-        return self.left.dense()
+    def squared_lengths(self) -> AnyArray:
+        """Of the columns of `left`."""
+        return self.data.xp.ones(len(self.values))
 
-    def split(self, targets: AnyArray) -> tuple[AnyArray, AnyArray | None]:
-        """Uᵀ·targets and what lies outside U, or None if nothing can."""
+    def split(self, targets: AnyArray) -> Split:
         inside = self.left.after(targets.T).T
         if self.interpolates and self.data.wide:
-            return inside, None
+            return Split(inside, None)
         # The second pass removes what the first left behind, which may be most of a small residual.
         outside = self.data.without_constant(targets - self.left.times(inside))
         again = self.left.after(outside.T).T
-        return inside + again, outside - self.left.times(again)
+        return Split(inside + again, outside - self.left.times(again))
 
-    def coefficients(self, targets: AnyArray, lams: np.ndarray) -> AnyArray:
+    def coefficients(self, targets: Split, lams: np.ndarray) -> AnyArray:
         """(p, targets), for one penalty or for one to each target."""
-        return self.right.times(self.data.xp.asarray(self.gains(lams)) * self.split(targets)[0])
+        return self.right.times(self.data.xp.asarray(self.gains(lams)) * targets.inside)
 
-    @cached_property
-    def slack(self) -> np.ndarray:
-        """One minus the leverage of each row at λ = 0; exactly 0 if the row is interpolated."""
+    def slack(self, rows: slice, basis: AnyArray) -> np.ndarray:
+        """One minus the leverage at λ = 0 of some rows, given theirs of U; 0 if interpolated."""
         data, xp = self.data, self.data.xp
         if self.interpolates:
-            return np.zeros(data.n)
-        slack = np.array(1 - data.constant**2 - xp.einsum("ij,ij->i", self.basis, self.basis))
+            return np.zeros(len(basis))
+        slack = np.array(1 - data.constant[rows] ** 2 - xp.linalg.vecdot(basis, basis))
         # Near 0 that difference cancels, but the length of the row's own residual does not.
         close = np.flatnonzero(slack < np.clip(10 * self.error / TOLERANCE, 1e-4, 0.5))
         if len(close):
-            units = (xp.arange(data.n)[:, None] == xp.asarray(close)[None]).astype(float)
-            for _ in range(2):
-                units = data.without_constant(units - self.basis @ (self.basis.T @ units))
-            lengths = xp.linalg.norm(units, axis=0)
-            # How far U moves when each column of X moves by a relative 1.
-            mobility = xp.linalg.norm(
-                data.sizes[:, None] * (self.right.dense() / xp.asarray(self.values)[None]), axis=0
-            )
-            noise = 1 + xp.linalg.norm(self.basis[close] * mobility[None], axis=1)
+            units = xp.arange(data.n)[:, None] == xp.asarray(rows.start + close)[None]
+            lengths = xp.linalg.norm(self.split(units.astype(float)).outside, axis=0)
+            noise = 1 + xp.linalg.norm(basis[close] * self._mobility[None], axis=1)
             slack[close] = xp.where(lengths > data.rank_tolerance * noise, lengths**2, 0)
         return slack
 
+    @cached_property
+    def _mobility(self) -> AnyArray:
+        """How far each column of U moves when each column of X moves by a relative 1."""
+        inverse = self.right.dense() / self.data.xp.asarray(self.values)[None]
+        return self.data.xp.linalg.norm(self.data.sizes[:, None] * inverse, axis=0)
 
-class FewPenalties(Path):
-    """A path through some positive penalties only, for wide data.
 
-    `left` holds an n×n root of (XXᵀ + λI)⁻¹ for each, side by side, and `values` names the penalty
-    to which each of its columns belongs.
+class OnePenalty(Path):
+    """The same interface for wide data at a single positive penalty λ.
+
+    `left` is a root of (XXᵀ + λI)⁻¹, so it holds the gains itself, and `values` means nothing.
     """
 
     @property
@@ -111,4 +122,8 @@ class FewPenalties(Path):
         return 0.0
 
     def gains(self, lams: np.ndarray) -> np.ndarray:
-        return (self.values[:, None] == lams[None]).astype(float)
+        return np.ones((len(self.values), len(lams)))
+
+    @cached_property
+    def squared_lengths(self) -> AnyArray:
+        return self.data.xp.sum(self.left.dense() ** 2, axis=0)

@@ -7,9 +7,8 @@ tests that rule on problems whose risk is known.
 
 import numpy as np
 
-from jaxridge.estimators.device import AnyArray
 from jaxridge.estimators.held_out import all_residuals
-from jaxridge.estimators.paths import Path
+from jaxridge.estimators.paths import Path, Split
 
 PER_DECADE = 8
 MOST_POSITIVE = 160
@@ -26,7 +25,7 @@ def default_grid(path: Path, negative: bool) -> np.ndarray:
     count = min(round(PER_DECADE * (np.log10(high) - np.log10(low))) + 1, MOST_POSITIVE)
     data = path.data
     negative = negative and path.interpolates and data.p >= FEATURES_PER_ROW * data.n
-    below = SHARES_OF_POLE * path.pole if negative else []
+    below = SHARES_OF_POLE * path.pole if negative else np.zeros(0)
     return np.concatenate([below, [0.0], np.geomspace(low, high, count)])
 
 
@@ -36,7 +35,7 @@ def best(scores: np.ndarray) -> np.ndarray:
 
 
 def best_with_evidence(
-    scores: np.ndarray, lams: np.ndarray, path: Path, targets: AnyArray
+    scores: np.ndarray, lams: np.ndarray, path: Path, targets: Split
 ) -> np.ndarray:
     """`best`, but below zero only where that beats the best other penalty row by row.
 
@@ -47,7 +46,9 @@ def best_with_evidence(
     for pair in {(b, c) for b, c in zip(bold, cautious, strict=True) if lams[b] < 0}:
         which = np.flatnonzero((bold == pair[0]) & (cautious == pair[1]))
         shared = len(scores) == 1
-        squares = all_residuals(path, targets if shared else targets[:, which], lams[[*pair]]) ** 2
+        squares = (
+            all_residuals(path, targets if shared else targets.columns(which), lams[[*pair]]) ** 2
+        )
         wins = squares[:, :, 1] - squares[:, :, 0]
         wins = wins.sum(axis=1, keepdims=True) if shared else wins
         wins = wins / np.maximum(abs(wins).max(axis=0, keepdims=True), np.finfo(float).tiny)

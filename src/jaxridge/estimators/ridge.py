@@ -80,9 +80,9 @@ class RidgeCV(LinearRegressor):
             use_gram=self.gcv_mode != "svd",
         )
         tuned = tune(task, self.alphas, self._criterion(task, groups))
-        vars(self).update(vars(tuned))
+        self.__dict__.update(vars(tuned))
         if tuned.cv_results_ is None:
-            del vars(self)["cv_results_"]
+            del self.__dict__["cv_results_"]
         return self
 
     def _criterion(self, task: Task, groups: Any) -> LeaveOneOut | Folds:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from jaxridge.estimators import held_out, penalties
 from jaxridge.estimators.device import AnyArray, arrays_for
 from jaxridge.estimators.factoring import factor
 from jaxridge.estimators.observations import Observations
-from jaxridge.estimators.paths import Path
+from jaxridge.estimators.paths import Path, Split
 
 
 @dataclass
@@ -56,6 +56,14 @@ class Task:
         return self.y.reshape(len(self.y), -1)
 
 
+class Criterion(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def curves(self, task: Task, path: Path, targets: Split, lams: np.ndarray) -> Curves:
+        """At penalties that `path` admits; NaN where a fit to fewer rows is past its pole."""
+
+
 @dataclass
 class LeaveOneOut:
     """Exact leave-one-out or GCV, scored by squared error or by `scorer(predictions, truth)`."""
@@ -68,7 +76,7 @@ class LeaveOneOut:
     def name(self) -> str:
         return "GCV" if self.gcv else "leave-one-out"
 
-    def curves(self, task: Task, path: Path, targets: AnyArray, lams: np.ndarray) -> Curves:
+    def curves(self, task: Task, path: Path, targets: Split, lams: np.ndarray) -> Curves:
         data, rows = path.data, None
         if data.n < 2:
             raise ValueError(f"{self.name} needs 2 rows of positive weight, but there is 1 sample.")
@@ -80,7 +88,7 @@ class LeaveOneOut:
             rows[data.kept] = held_out.all_residuals(path, targets, lams, self.gcv)
             sums = np.einsum("itl,itl->tl", rows, rows)
         if not task.per_target:
-            sums = sums.sum(axis=0, keepdims=True) / targets.shape[1]
+            sums = sums.sum(axis=0, keepdims=True) / task.Y.shape[1]
         # scikit-learn's score divides by the number of rows, whatever their weights.
         errors, scores = sums / data.weights.sum(), -sums / len(task.X)
         if rows is None or self.scorer is None:
@@ -109,15 +117,16 @@ def tune_ridge(
     return tune(Task(X, y, None, intercept, per_target), alphas, LeaveOneOut())
 
 
-def tune(task: Task, alphas: Any, criterion: Any) -> TunedRidge:
-    """`criterion` is a `LeaveOneOut` or a `Folds`."""
+def tune(task: Task, alphas: Any, criterion: Criterion) -> TunedRidge:
     given = None if alphas is None else checks.real_array("alphas", alphas, (0, 1)).flatten()
     count = task.Y.shape[1]
-    with arrays_for(*task.X.shape, count) as xp:
+    with arrays_for(len(task.X), task.X.shape[1], count) as xp:
         data = Observations(task.X, task.weights, task.intercept, xp)
-        path = factor(data, given, count, task.use_gram)
-        targets, mean = data.centre(task.Y)
-        _check_targets(targets)
+        path = factor(data, given, task.use_gram)
+        centred, mean = data.centre(task.Y)
+        _check_targets(centred)
+        targets = path.split(centred)
+        del centred  # as large as y
         exact = criterion.name == "leave-one-out"
         lams = penalties.default_grid(path, negative=exact) if given is None else given
         curves = _curves(task, criterion, path, targets, lams)
@@ -153,7 +162,9 @@ def _check_targets(targets: AnyArray) -> None:
         )
 
 
-def _curves(task: Task, criterion: Any, path: Path, targets: AnyArray, lams: np.ndarray) -> Curves:
+def _curves(
+    task: Task, criterion: Criterion, path: Path, targets: Split, lams: np.ndarray
+) -> Curves:
     """The criterion's curves, with infinite error wherever a fit is past its pole."""
     admitted = path.admits(lams)
     if not admitted.any():
@@ -180,7 +191,7 @@ def _curves(task: Task, criterion: Any, path: Path, targets: AnyArray, lams: np.
 
 
 def _to_predictions(
-    rows: np.ndarray, task: Task, path: Path, targets: AnyArray, lams: np.ndarray
+    rows: np.ndarray, task: Task, path: Path, targets: Split, lams: np.ndarray
 ) -> None:
     """Turn weighted residuals into held-out predictions, in place."""
     data, xp = path.data, path.data.xp
@@ -191,4 +202,4 @@ def _to_predictions(
         features = path.right.after(xp.asarray(task.X[unused]) - data.offset[None])
         gains = held_out.Gains(xp.asarray(path.gains(lams)), None)
         mean = data.centre(task.Y)[1]
-        rows[unused] = gains.between(features, path.split(targets)[0]) + mean[None, :, None]
+        rows[unused] = gains.between(features, targets.inside) + mean[None, :, None]

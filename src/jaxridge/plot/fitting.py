@@ -30,13 +30,14 @@ def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     chosen = np.atleast_1d(estimator.alpha_)
     shown = np.where(np.isfinite(errors), errors, np.nan)
     ax.plot(lams, shown.T, marker=".", markersize=4, alpha=1 if len(errors) <= 10 else 0.3)
-    _scale_penalties(ax, lams)
+    fitted = np.isfinite(errors).any(axis=0)
+    _scale_penalties(ax, lams, lams[fitted].min())
     label = f"chosen λ = {chosen[0]:.4g}" if len(chosen) == 1 else "chosen λ"
     lowest = errors[np.arange(len(errors)), np.searchsorted(lams, chosen)]
     ax.plot(chosen, lowest, "o", color="black", fillstyle="none", markersize=9, label=label)
-    beyond = lams[np.isnan(shown).all(axis=0)]
+    beyond = lams[~fitted]
     if len(beyond):
-        top = {"transform": ax.get_xaxis_transform(), "label": "past the pole"}
+        top: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": "past the pole"}
         ax.plot(beyond, np.full(len(beyond), 0.97), "x", color="firebrick", **top)
     _scale_errors(ax, shown, lams, lowest.max())
     ax.set_xlabel("penalty λ")
@@ -45,7 +46,7 @@ def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _scale_penalties(ax: Axes, lams: np.ndarray) -> None:
+def _scale_penalties(ax: Axes, lams: np.ndarray, least_fitted: float) -> None:
     sizes = abs(lams[lams != 0])
     if lams.min() <= 0 <= lams.max():
         ax.axvline(0, color="0.8", linewidth=1, zorder=0)
@@ -55,10 +56,10 @@ def _scale_penalties(ax: Axes, lams: np.ndarray) -> None:
         ax.set_xscale("log")
         return
     # A penalty far smaller than the way to the pole acts like zero.
-    threshold = 10 ** np.floor(np.log10(max(sizes.min(), -lams.min())))
+    threshold = 10 ** np.floor(np.log10(max(sizes.min(), -least_fitted)))
     decades = np.log10(sizes.max() / threshold)
     ax.set_xscale("symlog", linthresh=threshold, linscale=max(1, decades / 8))
-    powers = threshold * 10 ** np.arange(0, decades + 1e-9, np.ceil(decades / 6))
+    powers = threshold * 10 ** np.arange(0, decades + 1e-9, decades // 6 + 1)
     ticks = np.concatenate([-powers, [0], powers])
     ax.set_xticks(ticks[(ticks >= lams.min()) & (ticks <= lams.max())])
 

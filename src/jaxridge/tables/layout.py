@@ -17,6 +17,10 @@ SAMPLE_ROWS = 50
 
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 MISSING = re.compile(r"\s*(|na|n/a|#n/a|nan|null|none|[-+]?inf|[-?.])\s*", re.IGNORECASE)
+LABEL_NAME = re.compile(
+    r"(?i:#|id|index|idx|row|no\.?|nr\.?|obs|sample|subject|name|unnamed: \d+|id[ _.-].*"
+    r"|.*[ _.-]id|(row|sample|subject)[ _.-]?(id|no\.?|number|names?))|.*[a-z]I[Dd]"
+)
 _MAY_BE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
@@ -41,6 +45,7 @@ class Layout(NamedTuple):
     width: int
     first_row: int  # of the data
     titles: list[Row]  # the text above the header
+    verbatim: list[int]  # columns that may hold labels such as 007, to be kept as written
 
 
 def find_layout(path: Path, options: TextOptions) -> Layout:
@@ -61,7 +66,10 @@ def find_layout(path: Path, options: TextOptions) -> Layout:
     names = header and _names(path, header, body)
     width = max(len(row.cells) for row in body) if names is None else len(names)
     decimal = options.decimal or _decimal(path, body, delimiter)
-    return Layout(delimiter, decimal, names, width, body[0].number, titles)
+    verbatim = [
+        j for j, name in enumerate(names or []) if LABEL_NAME.fullmatch(name) or not (j or name)
+    ]
+    return Layout(delimiter, decimal, names, width, body[0].number, titles, verbatim)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[Row]:
@@ -100,39 +108,41 @@ def _split(path: Path, rows: list[Row], header_row: int | None) -> tuple[Row | N
             raise ValueError(f"Row {header_row} of {path} is empty. Check `--header-row`.")
         return rows[start], rows[start + 1 :]
     usual = Counter(map(_filled, reversed(rows))).most_common(1)[0][0]
-    # A header is the last row of text above the numbers, unless an earlier one is as full.
-    numeric = (i for i, row in enumerate(rows) if _holds_numbers(row))
-    above = rows[: next(numeric, len(rows) - 1) + 1]
-    start = next((i for i, row in enumerate(above) if _filled(row) >= usual), len(above) - 1)
-    if start and start == len(above) - 1 and _filled(rows[start - 1]) >= usual / 2:
-        start -= not _is_header(path, rows[start], rows[start + 1 :])  # it leaves a column unnamed
+    numeric = next((i for i, row in enumerate(rows) if _holds_numbers(row, usual)), None)
+    if numeric is None:
+        return rows[0], rows[1:]
+    # A title is shorter than the rows of the table, unless that has a single column.
+    full = (i for i in range(numeric) if _filled(rows[i]) >= max(usual, 2))
+    start = next(full, numeric)
     if _is_header(path, rows[start], rows[start + 1 :]):
         return rows[start], rows[start + 1 :]
+    if start and 2 * _filled(rows[start - 1]) >= usual:  # a header that leaves a column unnamed
+        return rows[start - 1], rows[start:]
     return None, rows[start:]
 
 
-def _holds_numbers(row: Row) -> bool:
-    return 2 * len(_numbers(row)) >= _filled(row)
+def _holds_numbers(row: Row, usual: int) -> bool:
+    count, filled = len(_numbers(row)), _filled(row)
+    return count == filled or (2 * count >= filled and 2 * filled > usual)
 
 
 def _is_header(path: Path, row: Row, below: list[Row]) -> bool:
-    """Names may be numbers, such as wavelengths, but then they are in order and data are not."""
+    """Names may be numbers, such as wavelengths, but then they have an order that data lack."""
     numbers = _numbers(row)
-    if not numbers:
-        return True
-    if not below:
-        return False
-    pairs = list(zip(row.cells, below[0].cells, strict=False))
-    words = [
-        under for cell, under in pairs if not (NUMBER.fullmatch(cell) or MISSING.fullmatch(cell))
+    if not numbers or not below:
+        return not numbers
+    under_words = [
+        under
+        for cell, under in zip(row.cells, below[0].cells, strict=False)
+        if not (NUMBER.fullmatch(cell) or MISSING.fullmatch(cell))
     ]
-    named = sum(bool(NUMBER.fullmatch(under)) for under in words)
-    ordered = _in_order(numbers) and not all(_in_order(_numbers(other)) for other in below[:5])
-    counting = len(numbers) > 1 and numbers == list(range(len(numbers)))
-    corner = not row.cells[0].strip()
-    if named >= len(numbers) or (ordered and (words or corner)) or (named and _in_order(numbers)):
+    named = sum(bool(NUMBER.fullmatch(under)) for under in under_words)
+    has_corner = bool(under_words) or not row.cells[0].strip()
+    ordered = _orderliness(numbers) > min(_orderliness(_numbers(other)) for other in below[:5])
+    counting = numbers == list(range(len(numbers))) and (len(numbers) > 1 or not row.cells[0])
+    if named >= len(numbers) or (has_corner and (ordered or counting)):
         return True
-    if named or counting or (ordered and len(numbers) >= 8):
+    if named or ordered or counting:
         raise ValueError(
             f"Row {row.number} of {path} ({', '.join(row.cells[:4])}, ...) may be names or data. "
             f"Pass `--header-row {row.number}` for names, or `--header-row 0` for no header."
@@ -145,9 +155,14 @@ def _numbers(row: Row) -> list[float]:
     return [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
 
 
-def _in_order(numbers: list[float]) -> bool:
+def _orderliness(numbers: list[float]) -> int:
+    """2 if evenly spaced, 1 if sorted, and 0 if neither or if that may be chance."""
     steps = [after - before for before, after in pairwise(numbers)]
-    return len(steps) >= 3 and (min(steps) > 0 or max(steps) < 0)
+    if len(steps) < 2 or not (min(steps) > 0 or max(steps) < 0):
+        return 0
+    if max(steps) - min(steps) <= 1e-6 * abs(steps[0]) and (len(steps) > 3 or min(numbers) > 99):
+        return 2
+    return int(len(steps) > 8)
 
 
 def _names(path: Path, header: Row, body: list[Row]) -> list[str]:

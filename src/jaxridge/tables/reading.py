@@ -54,46 +54,50 @@ class Table:
             for cell, empty in zip(cells, cells.isna(), strict=True)
         ]
 
-    def numbers(self, columns: list[int]) -> np.ndarray:
-        """These columns in float64, or an error for the first cell that is no finite number."""
+    def floats(self, columns: list[int]) -> np.ndarray:
+        """These columns in float64, with NaN for any cell that is not a number."""
         cells = self.cells[columns]
         plain = np.array([kind.kind in "biuf" for kind in cells.dtypes], dtype=bool)
         values = np.empty(cells.shape)
         values[:, plain] = cells.loc[:, plain].to_numpy(float, na_value=np.nan)
         for place in np.flatnonzero(~plain):
-            values[:, place] = [self.number(cell) for cell in self.text(columns[place])]
-        if not np.isfinite(values).all():
-            row, place = np.argwhere(~np.isfinite(values))[0]
-            raise ValueError(self._fault(row, columns[place], int(np.sum(~np.isfinite(values)))))
+            values[:, place] = [self._number(cell) for cell in self.text(columns[place])]
         return values
 
-    def number(self, cell: str) -> float:
+    def numbers(self, columns: list[int], optional: bool = False) -> np.ndarray:
+        """`floats`, or an error for the first bad cell. `optional` columns may be left out."""
+        values = self.floats(columns)
+        if not np.isfinite(values).all():
+            row, place = np.argwhere(~np.isfinite(values))[0]
+            column, others = columns[place], int(np.sum(~np.isfinite(values))) - 1
+            ignore = f"`--ignore {self.names[column] or str(column + 1)!r}`"
+            raise ValueError(
+                f"Row {self.cells.index[row]}, {self.describe(column)} of {self.path} "
+                + self._fault(self.text(column)[row])
+                + (f"; or leave the column out with {ignore}." if optional else ".")
+                + (f" There are {others} more such cells." if others else "")
+            )
+        return values
+
+    def _number(self, cell: str) -> float:
         """NaN unless the cell is plainly a number with this table's decimal mark."""
         if NUMBER.fullmatch(cell) and {".": ",", ",": "."}[self.decimal] not in cell:
             return float(cell.replace(",", ".").replace("−", "-"))
         return {"true": 1.0, "false": 0.0}.get(cell.lower(), np.nan)
 
-    def _fault(self, row: int, column: int, count: int) -> str:
-        cell = self.text(column)[row]
+    def _fault(self, cell: str) -> str:
         if not cell:
-            cause = "is empty. Fill it in or remove the row"
-        elif MISSING.fullmatch(cell):
-            cause = f"holds {cell!r}, a missing or infinite value. Fill it in or remove the row"
-        elif NUMBER.fullmatch(cell):
-            cause = (
+            return "is empty. Fill it in or remove the row"
+        if MISSING.fullmatch(cell):
+            return f"holds {cell!r}, a missing or infinite value. Fill it in or remove the row"
+        if NUMBER.fullmatch(cell):
+            return (
                 f"holds {cell!r}, which is no finite number with the decimal mark "
                 f"{self.decimal!r}. Use one mark throughout and name it with `--decimal`"
             )
-        else:
-            cause = (
-                f"holds {cell!r}, which is not a plain number. Remove any units and thousands "
-                "marks, or code categories as numbers"
-            )
-        name = self.names[column] or column + 1
-        others = f" There are {count - 1} more such cells." if count > 1 else ""
         return (
-            f"Row {self.cells.index[row]}, {self.describe(column)} of {self.path} {cause}; "
-            f"or leave the column out with `--ignore {str(name)!r}`.{others}"
+            f"holds {cell!r}, which is not a plain number. Remove any units and thousands marks, "
+            "or code categories as numbers"
         )
 
 
@@ -130,7 +134,7 @@ def _made_up(role: str, count: int) -> list[str]:
 
 def _read_text(path: Path, options: TextOptions, role: str) -> Table:
     layout = find_layout(path, options)
-    cells, notes = _parse(path, layout, options.encoding), []
+    cells, notes = _parse(path, layout, options.encoding), list[str]()
     cells.index += layout.first_row
     for title in layout.titles:
         text = " ".join(" ".join(title.cells).split())
@@ -167,7 +171,7 @@ def _parse(path: Path, layout: Layout, encoding: str) -> pd.DataFrame:
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            dtype={0: object},  # labels such as 007 stay as they were written
+            dtype=dict.fromkeys(layout.verbatim, object),
             low_memory=False,
             **_EXACT_FLOATS,
         )
@@ -179,12 +183,11 @@ def _read_parquet(path: Path) -> Table:
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
     names = [str(name).strip() for name in frame.columns]
-    notes = []
     if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
         labels = frame.index.to_flat_index().astype(object)
         frame.insert(0, "", [str(label) for label in labels], allow_duplicates=True)
         names.insert(0, "")
-    return Table(path, _numbered(frame), names, notes=notes)
+    return Table(path, _numbered(frame), names)
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:

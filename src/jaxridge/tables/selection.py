@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from jaxridge import checks
-from jaxridge.tables.layout import TextOptions
+from jaxridge.tables.layout import LABEL_NAME, TextOptions
 from jaxridge.tables.reading import Table, read_table
 
-_LABEL_NAME = re.compile(
-    r"(?i:#|id|index|idx|row|no\.?|nr\.?|obs|sample|subject|name|unnamed: \d+|id[ _.-].*"
-    r"|.*[ _.-]id|(row|sample|subject)[ _.-]?(id|no\.?|number|names?))|.*[a-z]I[Dd]"
-)
+_SURELY_LABEL = re.compile(r"id$|^unnamed", re.IGNORECASE)
+_DETECT = TextOptions()
 _QUANTITY = re.compile(r"\W{0,3}\d")  # such as 12 kg or $1,200
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -40,7 +38,7 @@ def read_dataset(
     *,
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
-    options: TextOptions = TextOptions(),  # noqa: B008
+    options: TextOptions = _DETECT,
 ) -> Dataset:
     """Features from `path`, and the columns `targets` of the same file or of `target_path`.
 
@@ -64,15 +62,15 @@ def read_dataset(
     if source is not table:
         others, their_labels = _sort(source, ignored[1] + wanted, kept[1], strict=not wanted)
         wanted = wanted or others
-        _check_aligned(table, labels, source, their_labels)
     if not columns or not wanted:
         raise ValueError(
             f"No column of {source.path if columns else path} is left as a "
             f"{'target' if columns else 'feature'}. Check the delimiter, `--ignore` and `--keep`."
         )
-    X, Y = table.numbers(columns), source.numbers(wanted)
+    X, Y = table.numbers(columns, optional=True), source.numbers(wanted, not targets)
     features, names = [table.names[j] for j in columns], [source.names[j] for j in wanted]
     if source is not table:
+        _check_aligned(table, labels, source, their_labels)
         _check_no_leak(X, Y, features, path)
     notes = list(dict.fromkeys(note for each in tables for note in each.notes))
     return Dataset(X, Y, features, names, table.named, labels, list(table.cells.index), notes)
@@ -81,7 +79,7 @@ def read_dataset(
 def read_new_rows(
     path: Path,
     like: Dataset,
-    options: TextOptions = TextOptions(),  # noqa: B008
+    options: TextOptions = _DETECT,
 ) -> Dataset:
     """The features of `like` from another file, by name if both have names and else by place."""
     table = read_table(path, options)
@@ -181,17 +179,19 @@ def _sort(
 
 def _labels_rows(table: Table, column: int, strict: bool) -> bool:
     name = table.names[column]
-    suggestive = table.named and (_LABEL_NAME.fullmatch(name) or (column == 0 and not name))
+    suggestive = table.named and (LABEL_NAME.fullmatch(name) or (column == 0 and not name))
     if not (suggestive or column == 0):
         return False
-    cells = table.text(column)
-    numbers = np.array([table.number(cell) for cell in cells])
+    numbers = table.floats([column])[:, 0]
     known = numbers[~np.isnan(numbers)]
+    distinct = table.cells[column].is_unique
     if suggestive:
-        return bool(np.all(known == np.round(known)))
+        # A column named NO may be a gas, so its name alone is not enough.
+        surely = distinct or not name or bool(_SURELY_LABEL.search(name))
+        return surely and bool(np.all(known == np.round(known)))
     if not len(known):
-        return len(set(cells)) == len(cells) and not any(map(_QUANTITY.match, cells))
-    counts = len(cells) > 3 and numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
+        return distinct and not any(map(_QUANTITY.match, table.text(column)))
+    counts = len(numbers) > 3 and numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
     if counts and strict:
         raise ValueError(
             f"In {table.path}, {table.describe(column)} only counts the rows. Pass "
@@ -207,11 +207,11 @@ def _check_aligned(
     if len(ours) != len(theirs):
         raise ValueError(
             f"{table.path} has {len(ours)} rows of data, but {source.path} has {len(theirs)}. "
-            f"Give one row of targets for each row of features. {' '.join(table.notes + source.notes)}"
+            + " ".join(["Give one row of targets for each.", *table.notes, *source.notes])
         )
     pairs = [(labels[name], others[name]) for name in labels if name in others]
     if not pairs and len(labels) == len(others) == 1:
-        pairs = [(*labels.values(), *others.values())]
+        pairs = list(zip(labels.values(), others.values(), strict=True))
     for first, second in pairs:
         for i in np.flatnonzero(np.array(first) != np.array(second))[:1]:
             raise ValueError(
