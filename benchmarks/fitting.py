@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -130,10 +131,12 @@ def _folds(n: int, p: int, targets: int, count: int) -> timing.Race:
     )
 
 
-def _banded(n: int, widths: list[int], seed: int) -> tuple[np.ndarray, ...]:
-    """Groups, n training rows and 2000 test rows. Each group explains a quarter of the last."""
+def _banded(n: int, widths: list[int], seed: int, decay: float = 0.5) -> tuple[np.ndarray, ...]:
+    """Groups, n training rows and 2000 test rows. Each group's signal is `decay` times the last's."""
     g, group = np.random.default_rng(seed), np.repeat(np.arange(len(widths)), widths)
-    truth = g.normal(size=len(group)) * 2 * 0.5**group / np.sqrt(widths)[group]
+    strengths = decay ** np.arange(len(widths))
+    strengths *= 2 / np.linalg.norm(strengths)
+    truth = g.normal(size=len(group)) * (strengths / np.sqrt(widths))[group]
     X = g.normal(size=(n + 2000, len(group)))
     y = X @ truth + g.normal(size=len(X))
     return group, X[:n], y[:n], X[n:], y[n:]
@@ -192,16 +195,18 @@ def _command(folder: Path, n: int, p: int, figure: bool) -> timing.Race:
 def held_out_errors(draws: int = 20) -> pd.DataFrame:
     """The mean test error of each estimator; the noise alone gives 1."""
     rows = []
-    for n, widths in ((100, [20, 100, 400]), (300, [10, 30, 60]), (100, [10] * 20)):
+    shapes = (100, [20, 100, 400]), (300, [10, 30, 60]), (100, [10] * 20)
+    for (n, widths), decay in product(shapes, (0.5, 1.0)):
         for seed in range(draws):
-            group, X, y, X_test, y_test = _banded(n, widths, seed)
+            group, X, y, X_test, y_test = _banded(n, widths, seed, decay)
             models = {"GroupRidgeCV": jaxridge.GroupRidgeCV(group), "RidgeCV": jaxridge.RidgeCV()}
+            models["tether=0"] = jaxridge.GroupRidgeCV(group, tether=0)
             models["himalaya"] = _himalaya_groups(group, kernels=False)
             errors = {
                 name: np.mean((_quietly(model, X, y)().predict(X_test) - y_test) ** 2)
                 for name, model in models.items()
             }
-            rows.append({"data": f"{n}×{len(group)}, {len(widths)} groups"} | errors)
+            rows.append({"data": f"{n}×{len(group)}, {len(widths)} groups, {decay=}"} | errors)
     return pd.DataFrame(rows).groupby("data", sort=False).agg(["mean", "sem"])
 
 

@@ -26,10 +26,10 @@ MANY_GROUPS = (40, [3] * 12, [2, 1] + [0] * 10)
 
 
 @pytest.mark.parametrize("shape", [WIDE, TALL, MANY_GROUPS], ids=["wide", "tall", "many groups"])
-def test_the_fit_is_a_stationary_point_of_the_error_of_refits(shape):
+def test_the_untethered_fit_is_a_stationary_point_of_the_error_of_refits(shape):
     X, y, group, _ = banded(*shape)
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y)) * (np.arange(len(y)) != 3)
-    model = GroupRidgeCV(group).fit(X, y, weights)
+    model = GroupRidgeCV(group, tether=0).fit(X, y, weights)
 
     def error(lams):
         return np.mean(weights * refit_errors(X / np.sqrt(lams)[group], y, 1.0, weights) ** 2)
@@ -52,6 +52,37 @@ def test_a_useless_group_is_penalised_most_and_the_risk_falls():
         assert model.groups_[np.argmin(model.alpha_)] == "signal"
         risks += [np.sum((fit.coef_ - truth) ** 2) for fit in (model, RidgeCV().fit(X, y))]
     assert risks[0] < risks[1] / 2
+
+
+@pytest.mark.parametrize(("strengths", "allowed"), [(MANY_GROUPS[2], 0.8), ([0.6] * 12, 1.2)])
+def test_many_groups_do_not_overfit_whether_or_not_they_differ(strengths, allowed):
+    risks = np.zeros(3)
+    for seed in range(10):
+        X, y, group, truth = banded(*MANY_GROUPS[:2], strengths, seed)
+        models = GroupRidgeCV(group), GroupRidgeCV(group, tether=0), RidgeCV()
+        risks += [np.sum((model.fit(X, y).coef_ - truth) ** 2) for model in models]
+    assert risks[0] < min(risks[1], allowed * risks[2])
+
+
+@pytest.mark.parametrize("form", ["tall", "wide", "stacked"])
+def test_both_criteria_equal_their_definitions_despite_padding(x64, form):
+    X, y, group, _ = banded(9, [2, 3], [1, 1])
+    lams, plane = np.array([0.5, 4.0]), np.linalg.svd(np.ones((9, 1)))[0][:, 1:]
+    covariance = np.eye(8) + plane.T @ (X / lams[group]) @ X.T @ plane
+    energy = y @ plane @ np.linalg.solve(covariance, y @ plane)
+    expected = {
+        True: np.log(energy) + np.linalg.slogdet(covariance)[1] / 8,
+        False: np.log(np.sum(refit_errors(X / np.sqrt(lams[group]), y, 1.0) ** 2)),
+    }
+    X, Y = (np.pad(A - A.mean(axis=0), ((0, 3), (0, 0))) for A in (X, y[:, None]))
+    data = {
+        "tall": leave_one_out.Tall(X, X.T @ X, group),
+        "wide": leave_one_out.Wide(X, group),
+        "stacked": leave_one_out.Stacked(np.stack([(X * (group == g)) @ X.T for g in (0, 1)])),
+    }[form]
+    for criterion, value in expected.items():
+        loss = leave_one_out.Objective(data, (np.arange(12) < 9) / 3, Y, 8, criterion, 0.0, 0.0)
+        np.testing.assert_allclose(jax.jit(loss.criterion)(np.log(lams)), value, rtol=1e-9)
 
 
 def test_the_units_of_a_group_change_no_prediction():
@@ -77,14 +108,16 @@ def test_a_constant_group_does_no_harm():
     assert not GroupRidgeCV(group).fit(X, y).coef_[group == 2].any()
 
 
-def test_the_gradient_is_finite_where_all_eigenvalues_are_equal(x64):
+@pytest.mark.parametrize("by_likelihood", [False, True])
+def test_the_gradient_is_right_where_all_eigenvalues_are_equal(x64, by_likelihood):
     X, Y, group = np.eye(4, 6), np.arange(4.0)[:, None] + 1, np.arange(6) % 2
     direction = np.random.default_rng(0).normal(size=X.shape)
 
     @jax.jit
     def error(X):
-        return leave_one_out.log_error(
-            np.array([0.0, 1]), leave_one_out.Wide(X, group), Y[:, 0] * 0, Y
+        data = leave_one_out.Wide(X, group)
+        return leave_one_out.Objective(data, np.zeros(4), Y, 4, by_likelihood, 0, 0).criterion(
+            np.zeros(2)
         )
 
     difference = (error(X + 1e-6 * direction) - error(X - 1e-6 * direction)) / 2e-6
@@ -112,6 +145,7 @@ def test_running_out_of_steps_warns():
         ({"groups": [[0], [1], [2, 3]]}, "each of the 3 columns"),
         ({"groups": {"a": [0, 1, 2]}}, "it is a dict"),
         ({"groups": ["a", None, "b"]}, r"groups\[1\]` is missing"),
+        ({"tether": -1}, "tether=-1"),
         ({"tol": 0}, "tol=0"),
         ({"max_iter": 0}, "max_iter=0"),
     ],
@@ -123,7 +157,9 @@ def test_bad_parameters_are_named(options, message):
 
 def test_scikit_learn_estimator_checks(monkeypatch):
     # The checks use some twenty shapes and judge the protocol, so they need not compile the search.
-    monkeypatch.setattr(leave_one_out, "minimise", lambda start, *_: (start, 1))
+    monkeypatch.setattr(
+        leave_one_out, "minimise", lambda goal, *_: leave_one_out.Minimum(goal.start, 0, 1)
+    )
     reason = "Leaving out a row of weight 2 is not leaving out one of two copies."
     expected = {"check_sample_weight_equivalence_on_dense_data": reason}
     check_estimator(GroupRidgeCV(), expected_failed_checks=expected, on_skip=None)
