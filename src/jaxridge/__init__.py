@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxridge import designs, kernels, plot, signals, spectra
+    from jaxridge.api.advice import advise
     from jaxridge.api.families import sweep_many
     from jaxridge.api.optimum import best_lam, lam_grid
-    from jaxridge.api.predictions import advise, bounds, mixture_weights
+    from jaxridge.api.predictions import bounds, mixture_weights
     from jaxridge.api.simulation import draw, evaluate, plan, sweep
     from jaxridge.api.storage import load, save
     from jaxridge.api.summary import summarize
@@ -44,9 +45,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "api.advice": ("advise",),
     "api.families": ("sweep_many",),
     "api.optimum": ("best_lam", "lam_grid"),
-    "api.predictions": ("advise", "bounds", "mixture_weights"),
+    "api.predictions": ("bounds", "mixture_weights"),
     "api.simulation": ("draw", "evaluate", "plan", "sweep"),
     "api.storage": ("load", "save"),
     "api.summary": ("summarize",),

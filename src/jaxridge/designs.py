@@ -25,6 +25,8 @@ class Design(eqx.Module):
     # Independent coordinates are drawn in blocks, so Z is never held whole. Otherwise `draw` is
     # always given all the columns, in order.
     independent: ClassVar[bool] = True
+    # Whether a column is the same whatever p is, so that negligible columns need not be drawn.
+    nested: ClassVar[bool] = True
 
     def draw(self, key: PRNGKeyArray, n: int, columns: Integer[Array, " p"]) -> Float[Array, "n p"]:
         raise NotImplementedError
@@ -73,6 +75,8 @@ class Cosine(Dependent):
 
 
 class Sphere(Dependent):
+    nested = False
+
     def draw(self, key: PRNGKeyArray, n: int, columns: Array) -> Array:
         rows = stream.normal(key, n, columns)
         return rows * jax.lax.rsqrt(jnp.mean(rows**2, axis=1, keepdims=True))
@@ -92,6 +96,7 @@ class Legendre(Dependent):
 
 
 class Custom(Dependent):
+    nested = False
     function: Callable[[PRNGKeyArray, tuple[int, int]], Array] = eqx.field(static=True)
 
     def draw(self, key: PRNGKeyArray, n: int, columns: Array) -> Array:
@@ -115,6 +120,7 @@ class Custom(Dependent):
 class Rows(Dependent):
     """Rows drawn without replacement from a whitened table; see `Problem.from_data`."""
 
+    nested = False
     table: np.ndarray
 
     def draw(self, key: PRNGKeyArray, n: int, columns: Array) -> Array:

@@ -36,3 +36,18 @@ def atomically(path: Path) -> Iterator[Path]:
 def spreadsheet_text(text: str) -> str:
     """`text`, marked where needed so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+@contextmanager
+def exclusively(lock: Path, what: str) -> Iterator[None]:
+    """Hold `lock`, which the system releases even if this process is killed."""
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise BlockingIOError(
+            f"Another run is using {what}. Wait for it, or choose another output."
+        ) from None
+    with held:
+        yield

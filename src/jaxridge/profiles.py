@@ -17,7 +17,7 @@ WIDE = np.longdouble
 _SMALLEST = np.finfo(np.float64).tiny
 _TERM_BY_TERM = 4096  # entries of a smooth tail that are added before integration takes over
 _STEEP = 0.02  # an exponential rate above which the Euler–Maclaurin rule loses digits
-_FAR = 2.0**100  # where the integral of an infinite tail gives way to its closed form
+FAR = 2.0**100  # where the integral of an infinite tail gives way to its closed form
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 # Σ_{i≥k} g(i) = ∫_{k−½}^∞ g + δg/24 − 17δ³g/5760 + 367δ⁵g/967680, differences centred at k − ½.
 _STENCIL = np.arange(-3.0, 3.0)
@@ -59,29 +59,34 @@ class Profile(eqx.Module):
         """The length without the closing entries that are zero, or too small for float64."""
         if self.scale == 0:
             return int(np.flatnonzero(self.head).max(initial=-1)) + 1
-        last = min(self.size, _FAR) - 1
+        last = min(self.size, FAR) - 1
         if self.flat or abs(self.formula(last)) >= _SMALLEST:
             return self.size
         return int(self.count_above(_SMALLEST))
 
+    def underflows_before(self, index: ArrayLike) -> np.ndarray:
+        """Whether entries before `index` are positive but too small for float64."""
+        return (self.support < np.minimum(index, self.size)) & (self.scale != 0)
+
     def formula(self, index: ArrayLike) -> np.ndarray:
         i = np.asarray(index, np.float64) + 1
-        values = np.full(i.shape, self.scale)
         if self.flat:
-            return values
-        i = i.astype(values.dtype)
-        with np.errstate(under="ignore"):
-            if self.alpha:
-                values *= i**-self.alpha
+            return np.full(i.shape, self.scale)
+        # Wide powers are slow, so a wide profile squares its float64 square root.
+        root = 2 if isinstance(self.scale, WIDE) else 1
+        with np.errstate(under="ignore", over="ignore"):
+            values = i ** (-self.alpha / root)
             if self.beta:
-                values *= np.log1p(i) ** -self.beta
+                values *= np.log1p(i) ** (-self.beta / root)
             if self.gamma:
-                values *= np.exp(-self.gamma * i)
-        return values
+                values *= np.exp(-self.gamma / root * i)
+            return self.scale * (values if root == 1 else np.square(values, dtype=WIDE))
 
     def at(self, index: ArrayLike) -> np.ndarray:
         """The entries at `index`, and zero past the end."""
         index = np.asarray(index)
+        if index.size and len(self.head) <= index.min() and index.max() < self.size:
+            return np.asarray(self.formula(index))
         values = np.zeros(index.shape, np.result_type(self.head, self.scale))
         listed = index < min(len(self.head), self.size)
         later = ~listed & (index < self.size)
@@ -101,7 +106,7 @@ class Profile(eqx.Module):
             return np.where(later, self.size, count)
         level = level[later]
         count[later] = first_index(
-            lambda index: self.formula(index) < level, count[later], min(self.size, _FAR)
+            lambda index: self.formula(index) < level, count[later], min(self.size, FAR)
         )
         return count
 
@@ -130,9 +135,11 @@ class Profile(eqx.Module):
         k = np.minimum(np.asarray(k, np.float64), self.size)
         listed = self.listed()
         partial = np.append(np.cumsum(self.block(0, listed)[::-1], dtype=WIDE)[::-1], 0)
+        sums = partial[np.minimum(k, listed).astype(np.int64)]
+        if listed == self.size or self.scale == 0:
+            return sums
         later, inverse = np.unique(np.maximum(k, listed), return_inverse=True)
-        smooth = self._smooth_tail(later)[inverse].reshape(k.shape)
-        return partial[np.minimum(k, listed).astype(np.int64)] + smooth
+        return sums + self._smooth_tail(later)[inverse].reshape(k.shape)
 
     def head_sum(self, k: ArrayLike) -> np.ndarray:
         """The sum of `self[:k]` for each `k`."""
@@ -141,7 +148,9 @@ class Profile(eqx.Module):
         partial = np.append(0, np.cumsum(self.block(0, listed), dtype=WIDE))
         sums = np.array(partial[np.minimum(k, listed).astype(np.int64)])
         later = k > listed
-        sums[later] += [self.cut(stop)._smooth_tail(np.array([listed]))[0] for stop in k[later]]
+        sums[later] += [
+            self.cut(int(stop))._smooth_tail(np.array([listed]))[0] for stop in k[later]
+        ]
         return sums
 
     def listed(self) -> int:
@@ -158,7 +167,7 @@ class Profile(eqx.Module):
         """
         edges = self._panel_edges(start)
         nodes, weights = _gauss(edges[:-1], edges[1:])
-        ends = [(start, 1), (self.size, -1)] if self.size < _FAR else [(start, 1)]
+        ends = [(start, 1), (self.size, -1)] if self.size < FAR else [(start, 1)]
         return (
             np.concatenate([nodes.ravel(), *(index + _STENCIL for index, _ in ends)]),
             np.concatenate([weights.ravel(), *(sign * _CORRECTION for _, sign in ends)]),
@@ -166,9 +175,9 @@ class Profile(eqx.Module):
 
     def remainder(self) -> float:
         """The integral of the formula beyond the far index."""
-        if self.size < _FAR or self.scale == 0 or self.gamma > 0:
+        if self.size < FAR or self.scale == 0 or self.gamma > 0:
             return 0.0
-        start, rate = math.log(_FAR), self.alpha - 1
+        start, rate = math.log(FAR), self.alpha - 1
         if rate <= 0:
             converges = rate == 0 and self.beta > 1
             return self.scale * start ** (1 - self.beta) / (self.beta - 1) if converges else np.inf
@@ -179,7 +188,7 @@ class Profile(eqx.Module):
 
     def _panel_edges(self, start: float) -> np.ndarray:
         """Panels over which neither the index nor the exponential factor changes much."""
-        stop = min(self.size, _FAR)
+        stop = min(self.size, FAR)
         if self.gamma > 0:
             stop = max(start, min(stop, 1600 / self.gamma))
         doublings = 2.0 ** np.arange(0, 100, 1 / math.ceil(max(1, abs(self.alpha) / 4)))
@@ -199,7 +208,7 @@ class Profile(eqx.Module):
         integrals = np.append(np.cumsum(panels[::-1], dtype=WIDE)[::-1], 0)
         sums = integrals[np.searchsorted(edges, k - 0.5)] + self.remainder()
         sums += self.formula(k[:, None] + _STENCIL) @ _CORRECTION
-        if self.size < _FAR:
+        if self.size < FAR:
             sums -= self.formula(self.size + _STENCIL) @ _CORRECTION
         return np.where(k < self.size, sums, 0)
 

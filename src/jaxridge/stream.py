@@ -10,7 +10,9 @@ from enum import IntEnum
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Integer, PRNGKeyArray, UInt32
 
 VERSION = 1
@@ -28,9 +30,13 @@ class Purpose(IntEnum):
     ROTATION = 3
 
 
-def key_for(seed: Integer[Array, ""], purpose: Purpose) -> PRNGKeyArray:
-    halves = jnp.stack([seed >> 32, seed & 0xFFFFFFFF]).astype(jnp.uint32)
-    return jax.random.fold_in(jax.random.wrap_key_data(halves, impl="threefry2x32"), int(purpose))
+def key_for(seed: ArrayLike, purpose: Purpose) -> PRNGKeyArray:
+    """By SplitMix64's finaliser, which compiles far quicker than another round of Threefry."""
+    bits = jnp.asarray(seed, jnp.uint64) + np.uint64((purpose + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> 31
+    return _key(jnp.stack([bits >> 32, bits & 0xFFFFFFFF]).astype(jnp.uint32))
 
 
 def uniform(key: PRNGKeyArray, n: int, columns: Integer[Array, " p"]) -> Float[Array, "n p"]:
@@ -70,10 +76,16 @@ def chi(key: PRNGKeyArray, columns: Integer[Array, " p"], dof: Float[Array, " p"
     return jnp.where(dof > 1, jnp.sqrt(2 * gamma), jnp.abs(x[0]))
 
 
+def _key(words: UInt32[Array, "*batch 2"]) -> PRNGKeyArray:
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def _words(key: PRNGKeyArray, rows: int, columns: Array) -> tuple[Array, Array]:
-    fold = jax.vmap(jax.random.fold_in, in_axes=(None, 0))
-    row_keys = fold(key, jnp.arange(rows, dtype=jnp.uint32))
-    bits = jax.random.key_data(jax.vmap(fold, (0, None))(row_keys, columns.astype(jnp.uint32)))
+    """Threefry with the row added to its key, and the column as its counter."""
+    offsets = jnp.arange(rows, dtype=jnp.uint32)[:, None] * jnp.array([[0, 1]], jnp.uint32)
+    row_keys = _key(jax.random.key_data(key)[None] + offsets)
+    fold = jax.vmap(jax.vmap(jax.random.fold_in, (None, 0)), (0, None))
+    bits = jax.random.key_data(fold(row_keys, columns.astype(jnp.uint32)))
     return bits[..., 0], bits[..., 1]
 
 

@@ -33,7 +33,9 @@ def split_facts(sample: Sample, k: Integer[Array, " k"], reach: int) -> SplitFac
     def top(apply: Callable[[Array], Array], size: int, trace: Array) -> Array:
         unit = jnp.where(trace > 0, trace, 1)  # so that Lanczos' squares stay in range
         shape = (len(k), size)
-        value = largest_eigenvalue(lambda v: apply(v) / unit[:, None], shape, dtype, k <= reach)
+        value = largest_eigenvalue(
+            lambda v: apply(v) / unit[:, None], shape, dtype, k <= reach, 0.8
+        )
         return value * unit
 
     def nested(columns: Array, mask: Array) -> Callable[[Array], Array]:

@@ -11,19 +11,16 @@ from jaxtyping import Array, Bool, Float
 
 from jaxridge.kernels.precision import any_in_batch, epsilon
 
-_ROUND = 8  # steps between tests of convergence
+_ROUND = 8  # steps; a Ritz value has converged if one more round does not move it
 _MAX_ROUNDS = 48
+_ROUNDS_PER_RETRY = 2
 _SECTIONS = 8  # into which one pass divides the interval that holds a Ritz value
-_STILL = 4096  # a Ritz value that moves by fewer roundings than this in a round has converged
 
 
-class _State(NamedTuple):
-    rounds: Array
+class _Krylov(NamedTuple):
     vectors: tuple[Array, Array, Array]  # the last two, and the norm that links them
     diagonal: Float[Array, "round step lane"]
     coupling: Float[Array, "round step lane"]  # the squared entry before each diagonal one
-    top: Float[Array, " lane"]
-    done: Bool[Array, " lane"]
 
 
 def largest_eigenvalue(
@@ -31,19 +28,18 @@ def largest_eigenvalue(
     shape: tuple[int, int],
     dtype: DTypeLike,
     wanted: Bool[Array, " lane"],
-    least_rounds: int = 1,
+    effort: float,
 ) -> Float[Array, " lane"]:
     """The top eigenvalue of each lane's positive semi-definite operator; NaN if it is not found.
 
     Lanczos' method needs no reorthogonalisation for an extreme eigenvalue. A lane's value is
-    frozen when it converges, so it does not depend on the other lanes. The first `least_rounds`
-    are not tested, which saves time where convergence cannot yet be expected.
+    frozen when it converges, so it does not depend on the other lanes. The gap at the edge of a
+    random spectrum calls for steps in proportion to the cube root of m; `effort` is that factor,
+    in rounds, and only decides when convergence is first tested.
     """
     lanes, size = shape
-    # Drawn, so that no structured design has an eigenvector orthogonal to it.
-    start = np.random.default_rng(0).standard_normal(size)
-    start_vectors = jnp.broadcast_to(jnp.asarray(start / np.linalg.norm(start), dtype), shape)
-    still = _STILL * epsilon(dtype) if dtype == jnp.float64 else 16 * epsilon(dtype)
+    first_test = int(np.clip(round(effort * size ** (1 / 3)), 2, _MAX_ROUNDS // 2))
+    still = (1024 if dtype == jnp.float64 else 16) * epsilon(dtype)
 
     def step(vectors: tuple[Array, Array, Array], _: None) -> tuple[tuple, tuple[Array, Array]]:
         older, newer, link = vectors
@@ -53,52 +49,57 @@ def largest_eigenvalue(
         norm = jnp.sqrt(jnp.sum(image * image, axis=1))
         return (newer, image * jnp.where(norm > 0, 1 / norm, 0)[:, None], norm), (entry, link**2)
 
-    def advance(state: _State) -> _State:
-        vectors, (entries, links) = lax.scan(step, state.vectors, length=_ROUND)
-        rounds = state.rounds + 1
-        diagonal = state.diagonal.at[state.rounds].set(entries)
-        coupling = state.coupling.at[state.rounds].set(links)
-        top = lax.cond(
-            rounds >= least_rounds,
-            lambda: _top_ritz_value(diagonal, coupling, rounds),
-            lambda: state.top,
+    def extend(index: Array, krylov: _Krylov) -> _Krylov:
+        vectors, (entries, links) = lax.scan(step, krylov.vectors, length=_ROUND)
+        return _Krylov(
+            vectors, krylov.diagonal.at[index].set(entries), krylov.coupling.at[index].set(links)
         )
-        spread = jnp.sqrt(jnp.max(coupling, axis=(0, 1)))
-        settled = top - state.top <= still * spread + 16 * epsilon(dtype) * jnp.abs(top)
-        done = state.done | (settled & (rounds > least_rounds)) | jnp.isnan(top)
-        top = jnp.where(state.done, state.top, top)
-        return _State(rounds, vectors, diagonal, coupling, top, done)
 
-    history = jnp.zeros((min(_MAX_ROUNDS, size + least_rounds + 1), _ROUND, lanes), dtype)
+    def attempt(state: tuple[Array, _Krylov, Array, Array]) -> tuple:
+        rounds, krylov, top, done = state
+        more = jnp.maximum(rounds + _ROUNDS_PER_RETRY, first_test)
+        krylov = lax.fori_loop(rounds, more, extend, krylov)
+        spread = jnp.sqrt(jnp.max(krylov.coupling, axis=(0, 1)))
+        value = _top_ritz_value(krylov, more - 1, spread)
+        margin = still * spread + 16 * epsilon(dtype) * jnp.abs(value) + jnp.finfo(dtype).tiny
+        settled = _above(krylov, more, (value + margin)[None])[0] | jnp.isnan(value + spread)
+        return more, krylov, jnp.where(done, top, value), done | settled
+
+    # Drawn, so that no structured design has an eigenvector orthogonal to it.
+    start = np.random.default_rng(0).standard_normal(size)
+    unit = jnp.broadcast_to(jnp.asarray(start / np.linalg.norm(start), dtype), shape)
+    history = jnp.zeros((min(_MAX_ROUNDS, size + 2 * first_test), _ROUND, lanes), dtype)
     nothing = jnp.zeros(lanes, dtype)
-    vectors = (jnp.zeros(shape, dtype), start_vectors, nothing)
-    final = lax.while_loop(
-        lambda state: (state.rounds < len(history)) & any_in_batch(~state.done),
-        advance,
-        _State(jnp.int32(0), vectors, history, history, nothing, ~wanted),
+    krylov = _Krylov((jnp.zeros(shape, dtype), unit, nothing), history, history)
+    _, _, top, done = lax.while_loop(
+        lambda state: (state[0] + _ROUNDS_PER_RETRY <= len(history)) & any_in_batch(~state[3]),
+        attempt,
+        (jnp.uint32(0), krylov, nothing, ~wanted),
     )
-    return jnp.where(final.done, final.top, jnp.nan)
+    return jnp.where(done, top, jnp.nan)
 
 
-def _top_ritz_value(diagonal: Array, coupling: Array, rounds: Array) -> Float[Array, " lane"]:
-    """By multisection: x lies above the tridiagonal T iff every pivot of x − T is positive."""
-    dtype = diagonal.dtype
-    low = jnp.max(diagonal, axis=(0, 1))
-    width = 2 * jnp.sqrt(jnp.max(coupling, axis=(0, 1)))  # Gershgorin
+def _above(krylov: _Krylov, rounds: Array, x: Float[Array, "point lane"]) -> Array:
+    """Whether x exceeds every Ritz value, which is when each pivot of x − T is positive."""
+
+    def eliminate(index: Array, pivot: Array) -> Array:
+        for entry, link in zip(krylov.diagonal[index], krylov.coupling[index], strict=True):
+            # After a pivot that is not positive, all the later ones are −inf or NaN.
+            pivot = x - entry[None] - link[None] / jnp.maximum(pivot, 0)
+        return pivot
+
+    return lax.fori_loop(jnp.uint32(0), rounds, eliminate, jnp.ones_like(x)) > 0
+
+
+def _top_ritz_value(krylov: _Krylov, rounds: Array, spread: Array) -> Float[Array, " lane"]:
+    """By multisection of Gershgorin's interval."""
+    dtype = spread.dtype
     marks = jnp.arange(1, _SECTIONS, dtype=dtype)[:, None]
 
     def narrow(_: int, interval: tuple[Array, Array]) -> tuple[Array, Array]:
         low, width = interval[0], interval[1] / _SECTIONS
-        x = low[None] + marks * width[None]
-
-        def eliminate(index: Array, pivot: Array) -> Array:
-            for entry, link in zip(diagonal[index], coupling[index], strict=True):
-                pivot = x - entry[None] - link[None] / jnp.maximum(pivot, 0)
-            return pivot
-
-        # After a pivot that is not positive, all the later ones are −inf or NaN.
-        below = ~(lax.fori_loop(0, rounds, eliminate, jnp.ones_like(x)) > 0)
+        below = ~_above(krylov, rounds, low[None] + marks * width[None])
         return low + width * jnp.sum(below, axis=0, dtype=dtype), width
 
-    passes = -(-(jnp.finfo(dtype).nmant + 1) // int(np.log2(_SECTIONS)))
-    return lax.fori_loop(0, passes, narrow, (low, width))[0]
+    passes = -(-(jnp.finfo(dtype).nmant - 1) // int(np.log2(_SECTIONS)))
+    return lax.fori_loop(0, passes, narrow, (jnp.max(krylov.diagonal, axis=(0, 1)), 2 * spread))[0]

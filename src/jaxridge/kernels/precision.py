@@ -13,6 +13,7 @@ class Status(IntEnum):
     GOOD = 0
     PAST_POLE = 1  # λ ≤ −(smallest non-zero eigenvalue of XXᵀ), where there is no estimator
     UNRESOLVED = 2  # rounding could have moved the value beyond its tolerance
+    ABSENT = 3  # in a family of cases, this case did not ask for the cell
 
 
 def status(good: Bool[Array, "..."], past_pole: Bool[Array, "..."]) -> Int8[Array, "..."]:

@@ -58,13 +58,12 @@ def all_splits(
     def tail(vectors: Array) -> Array:
         return vectors * d[None] - ((vectors @ loadings) * removed) @ loadings.T
 
-    rounds = int(len(d) ** (1 / 3) * 0.7)
-    largest = largest_eigenvalue(tail, shape, dtype, reached & (k < p), max(rounds, 1))
+    largest = largest_eigenvalue(tail, shape, dtype, reached & (k < p), effort=1.45)
     smallest = jnp.full(len(k), d[0])
     if wide:
         deepest = jnp.max(jnp.where(regular & reached, k, 0))
         used = loadings * (jnp.arange(loadings.shape[1]) < deepest)[None]
-        smallest = _smallest(d, used, removed, regular & reached, max(rounds // 2, 1))
+        smallest = _smallest(d, used, removed, regular & reached)
     return Extremes(
         jnp.where(regular, smallest, 0),
         jnp.where(k < p, largest, 0),
@@ -78,7 +77,7 @@ def _lanczos_error(scale: Array) -> Array:
 
 
 def _smallest(
-    d: Array, loadings: Array, removed: Array, wanted: Bool[Array, " k"], least_rounds: int
+    d: Array, loadings: Array, removed: Array, wanted: Bool[Array, " k"]
 ) -> Float[Array, " k"]:
     """Through (diag(d) − WWᵀ − s)⁻¹ = E + EW(I − WᵀEW)⁻¹WᵀE with E = (diag(d) − s)⁻¹.
 
@@ -106,7 +105,7 @@ def _smallest(
     def shifted_inverse(vectors: Array) -> Array:
         return vectors * inverse[None] + ((vectors @ lifted) * removed) @ lifted.T
 
-    top = largest_eigenvalue(shifted_inverse, (len(removed), len(d)), d.dtype, wanted, least_rounds)
+    top = largest_eigenvalue(shifted_inverse, (len(removed), len(d)), d.dtype, wanted, effort=0.75)
     return d[0] + (1 / top - gap)
 
 

@@ -1,0 +1,3 @@
+from jaxridge.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""The checked axes of a result, and the labelling of arrays with them."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxridge import __version__, checks
+from jaxridge.api.glossary import attributes_of
+from jaxridge.problem import Problem
+
+FORMAT_VERSION = 1
+ORDER = ("case", "n", "features", "seed", "lam", "lam_index", "k")
+
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each axis as the caller gave it: a 0-D array for a scalar, and absent if it was empty."""
+
+    axes: dict[str, np.ndarray]
+
+    @classmethod
+    def checked(cls, problem: Problem, n: Any, lam: Any, k: Any = (), features: Any = ()) -> "Grid":
+        check_problem(problem)
+        axes = {"n": checks.integers("n", n, 1), "lam": checks.real_array("lam", lam, (0, 1))}
+        for name, values, least, noun in (
+            ("k", k, 0, "eigenvalues"),
+            ("features", features, 1, "columns"),
+        ):
+            if values is None or (np.ndim(values) == 1 and len(values) == 0):
+                continue
+            axes[name] = checks.integers(name, values, least)
+            if (most := axes[name].max()) > problem.p:
+                raise ValueError(
+                    f"`{name}={most}` needs at least {most} {noun}, but the spectrum has "
+                    f"{problem.p}. Lower `{name}` or lengthen the spectrum."
+                )
+        return cls({name: np.array(values) for name, values in axes.items()})
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """The axis as a 1-D array."""
+        return np.atleast_1d(self.axes.get(name, np.empty(0, np.int64)))
+
+    def label(self, variables: Variables, attributes: dict[str, Any]) -> xr.Dataset:
+        """A dataset without the dimensions that were given as scalars, or not given."""
+        kept = {name for name, values in self.axes.items() if values.ndim}
+        data = {}
+        for name, (dims, values) in variables.items():
+            values = values[tuple(slice(None) if dim in kept else 0 for dim in dims)]
+            dims = tuple(dim for dim in dims if dim in kept)
+            order = sorted(range(len(dims)), key=lambda i: ORDER.index(dims[i]))
+            values = np.asarray(values).transpose(order)
+            data[name] = (tuple(dims[i] for i in order), values, attributes_of(name))
+        coords = {
+            name: ((name,) * values.ndim, values, attributes_of(name))
+            for name in ORDER
+            if (values := self.axes.get(name)) is not None
+        }
+        return xr.Dataset(data, coords, attributes)
+
+
+def check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"`problem` must be a `jaxridge.Problem`, but it is a {type(problem).__name__}. "
+            "Build one with `Problem(spectrum, signal)`."
+        )
+
+
+def common_attributes(problem: Problem, b: float) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "problem": json.dumps(problem.describe()),
+        "null_risk": problem.null_risk,
+        "noise_std": problem.noise_std,
+        "b": b,
+        "jaxridge_version": __version__,
+        **_library_versions(),
+    }
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    return {f"{name}_version": version(name) for name in ("jax", "jaxlib", "numpy", "xarray")}

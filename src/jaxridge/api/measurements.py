@@ -1,0 +1,92 @@
+"""From the kernels' scaled arrays to the variables of a result."""
+
+import numpy as np
+
+from jaxridge.api.grid import Grid, Variables
+from jaxridge.api.predictions import UNDERFLOW_FLOOR
+from jaxridge.execution.job import Job, Units, Values
+from jaxridge.kernels.heads import SplitFacts
+from jaxridge.kernels.precision import Status
+from jaxridge.kernels.splits import Extremes
+from jaxridge.problem import Problem
+from jaxridge.theory import certificates
+from jaxridge.theory.rates import Split, Table
+
+_LEADING = ("seed", "n", "features")
+
+
+def measurements(problem: Problem, grid: Grid, job: Job, units: Units, raw: Values) -> Variables:
+    """`job.lam` is the grid's penalties, perhaps followed by an extra zero."""
+    raw = {name: v.reshape(len(v), len(job.n), -1, *v.shape[2:]) for name, v in raw.items()}
+    asked = len(grid["lam"])
+    with np.errstate(all="ignore"):
+        by_lam = _risks(problem, job, units, raw)
+        variables: Variables = {
+            name: ((*_LEADING, "lam"), values[..., :asked]) for name, values in by_lam.items()
+        }
+        if 0 in job.lam:
+            variables["risk_at_zero"] = (_LEADING, by_lam["risk"][..., np.argmax(job.lam == 0)])
+        if job.k:
+            good = by_lam["status"][..., :asked, None] == Status.GOOD
+            variables |= _splits(problem, grid, job, units, raw, good)
+    return variables
+
+
+def _risks(problem: Problem, job: Job, units: Units, raw: Values) -> Table:
+    noise = problem.noise_std**2
+    errors, unit_variance = raw["errors"] * units.bias, raw["variance"] * units.variance
+    table = {
+        "bias": errors[..., 0],
+        "variance": noise * unit_variance,
+        "risk": errors[..., 0] + noise * unit_variance,
+        "unit_variance": unit_variance,
+    }
+    if job.sample_noise:
+        table |= {"realized_risk": errors[..., 1], "realized_variance": errors[..., 2]}
+    lost = problem.spectrum.underflows_before(np.array(job.n)[:, None, None] + 8)
+    beyond_range = ~np.isfinite(table["risk"]) | (lost & (job.lam < UNDERFLOW_FLOOR))
+    status = raw["status"].copy()
+    status[(status == Status.GOOD) & beyond_range] = Status.UNRESOLVED
+    good = status == Status.GOOD
+    if job.lower_bounds:
+        table["sign_averaged_bias"] = raw["sign_averaged_bias"] * units.bias
+        inwards = 1 - 1e-8  # some of these inequalities can be equalities
+        table["bias_floor"] = raw["bias_floor"] * units.bias * inwards
+        table["variance_floor"] = noise * raw["variance_floor"] * units.variance * inwards
+    return {name: np.where(good, v, np.inf) for name, v in table.items()} | {"status": status}
+
+
+def _splits(
+    problem: Problem, grid: Grid, job: Job, units: Units, raw: Values, good: np.ndarray
+) -> Variables:
+    count, lam = len(job.k), grid["lam"][:, None]
+    smallest, largest = (raw[end][..., :count] * units.gram for end in ("smallest", "largest"))
+    lowest, highest = smallest[..., None, :] + lam, largest[..., None, :] + lam
+    table = {"condition": np.where(lowest > 0, highest / lowest, np.inf)}
+    if job.certify:
+        split, noise = Split.of(problem, grid["k"]), problem.noise_std**2
+        bias, variance = certificates.measured_rates(
+            split, np.array(job.n, float)[:, None, None, None], lowest, highest
+        )
+        table["bias_measured_rate"] = bias.astype(np.float64)
+        table["variance_measured_rate"] = (noise * variance).astype(np.float64)
+        scaled = split._replace(
+            next=split.next / units.spectrum,
+            T=split.T / units.bias,
+            H=split.H * units.spectrum / units.signal / units.signal,
+        )
+        extremes, facts = (
+            kind(*(raw[name][..., None, :count] for name in kind._fields))
+            for kind in (Extremes, SplitFacts)
+        )
+        whole_min = (raw["smallest"] - 2 * raw["smallest_error"])[..., None, count:]
+        found = certificates.certificates(scaled, lam / units.gram, extremes, facts, whole_min)
+        sizes = {"bias_certified": units.bias, "variance_certified": noise * units.variance}
+        for name, values in found.items():
+            size = sizes.get(name, np.sqrt(units.bias))
+            table[name] = np.where(good & np.isfinite(values), values * size, np.inf)
+    variables: Variables = {
+        "tail_min": ((*_LEADING, "k"), smallest),
+        "tail_max": ((*_LEADING, "k"), largest),
+    }
+    return variables | {name: ((*_LEADING, "lam", "k"), values) for name, values in table.items()}

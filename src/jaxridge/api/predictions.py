@@ -1,0 +1,140 @@
+"""The theory alone, with no sampling."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxridge import checks
+from jaxridge.api.grid import Grid, Variables, common_attributes
+from jaxridge.problem import Problem
+from jaxridge.theory import rates, regimes
+from jaxridge.theory.equivalents import Equivalents
+from jaxridge.theory.measure import Measure
+from jaxridge.theory.rates import Split
+
+_MAX_CELLS = 2 * 10**7
+UNDERFLOW_FLOOR = 1e-280  # a penalty above this hides eigenvalues that float64 cannot hold
+
+
+def bounds(
+    problem: Problem, *, n: Any, lam: Any, k: Any = (), b: float = 1.0, xi: float = 3.0
+) -> xr.Dataset:
+    """Ranks, rates, regimes and predictions over `n`, `lam` and `k`. `p` may be infinite.
+
+    A rate is a theorem's expression without its hidden constant, so it is not a bound. `b` is the
+    level in k* = min{k : ρ_k > b}, and `xi` is the ξ of regime 2b. A formula outside its domain is
+    NaN.
+    """
+    grid = Grid.checked(problem, n, lam, k)
+    b, xi = checks.real("b", b, above=0), checks.real("xi", xi, above=0)
+    return grid.label(theory(problem, grid, b, xi), common_attributes(problem, b))
+
+
+def mixture_weights(
+    problem: Problem, *, n: Any, lam: Any, k: Any, coordinates: Any = None
+) -> xr.Dataset:
+    """How each coordinate divides between bias and variance; its two weights add to 1.
+
+    `bias_weight` is κ_k²/(κ_k² + λ_i²) and multiplies λ_i θ_i²; `variance_weight` multiplies 1/n.
+    `coordinates` are the i, counted from 1; by default up to 256 of them, spread geometrically.
+    """
+    grid = Grid.checked(problem, n, lam, k)
+    if "k" not in grid.axes:
+        raise ValueError("`k` is empty. Give a split, such as the `k_star` of `bounds`.")
+    if coordinates is None:
+        coordinates = np.unique(np.round(np.geomspace(1, min(problem.p, 1e6), 256)))
+    i = checks.integers("coordinates", coordinates, 1, ndim=(1,))
+    if i.max() > problem.p:
+        raise ValueError(f"`coordinates={i.max()}` is more than p={problem.p}. Lower it.")
+    mass = Split.of(problem, grid["k"]).mass(grid["lam"][:, None]).astype(np.float64)
+    kappa = grid.label({"kappa": (("n", "lam", "k"), mass / grid["n"][:, None, None])}, {}).kappa
+    eigenvalue = xr.DataArray(problem.spectrum.at(i - 1), {"i": i}, "i")
+    with np.errstate(all="ignore"):
+        weights = {
+            "bias_weight": rates.signal_weight(eigenvalue, kappa),
+            "variance_weight": rates.signal_weight(kappa, eigenvalue),
+        }
+    return xr.Dataset(weights | {"kappa": kappa, "eigenvalue": eigenvalue}).transpose(..., "i")
+
+
+def check_size(grid: Grid) -> None:
+    cells = len(grid["n"]) * len(grid["lam"]) * max(len(grid["k"]), 1)
+    if cells > _MAX_CELLS:
+        raise ValueError(
+            f"`n`, `lam` and `k` make {cells:,} cells, and the limit is {_MAX_CELLS:,}. Thin one."
+        )
+
+
+def theory(problem: Problem, grid: Grid, b: float, xi: float | None = None) -> Variables:
+    """The variables that need no sample. With `xi`, also those that only `bounds` reports."""
+    check_size(grid)
+    measure = Measure.of(problem, int(grid["n"].max()))
+    with np.errstate(all="ignore"):
+        k_star = rates.k_star(problem.spectrum, grid["n"], grid["lam"], b)
+        variables = _over_splits(problem, measure, grid, k_star, b, xi) if "k" in grid.axes else {}
+        variables |= _at_k_star(problem, grid, k_star) | equivalents(problem, measure, grid)
+        return {
+            name: (dims, values if values.dtype == np.int8 else values.astype(np.float64))
+            for name, (dims, values) in variables.items()
+        }
+
+
+def equivalents(problem: Problem, measure: Measure, grid: Grid) -> Variables:
+    with np.errstate(all="ignore"):
+        solved = Equivalents.of(problem, measure, grid["n"])
+        bias, variance = solved.risk(grid["lam"])
+    lost = problem.spectrum.underflows_before(grid["n"][:, None] + 8) & (
+        grid["lam"] < UNDERFLOW_FLOOR
+    )
+    return {
+        "bias_equivalent": (("n", "lam"), np.where(lost, np.nan, bias)),
+        "variance_equivalent": (
+            ("n", "lam"),
+            np.where(lost, np.nan, problem.noise_std**2 * variance),
+        ),
+        "pole_equivalent": (("n",), solved.pole[:, 0]),
+    }
+
+
+def _at_k_star(problem: Problem, grid: Grid, k_star: np.ndarray) -> Variables:
+    n, lam = grid["n"][:, None].astype(np.float64), grid["lam"][None]
+    split = Split.of(problem, np.nan_to_num(k_star))
+    bias, variance = (
+        np.where(np.isnan(k_star), np.nan, r) for r in rates.upper_rates(split, n, lam)
+    )
+    table = {
+        "k_star": k_star,
+        "bias_rate": bias,
+        "variance_rate": problem.noise_std**2 * variance,
+        "rate_status": rates.rate_status(split, k_star, n, lam),
+    }
+    return {name: (("n", "lam"), values) for name, values in table.items()}
+
+
+def _over_splits(
+    problem: Problem, measure: Measure, grid: Grid, k_star: np.ndarray, b: float, xi: float | None
+) -> Variables:
+    n, lam = grid["n"][:, None, None].astype(np.float64), grid["lam"][None, :, None]
+    split, noise = Split.of(problem, grid["k"]), problem.noise_std**2
+    rho = split.rho(n, lam)
+    table = {"rho": rho, "tail_rank": np.broadcast_to(split.mass(lam) ** 2 / split.Q, rho.shape)}
+    pairs = {
+        "upper": rates.upper_rates(split, n, lam),
+        "lower": rates.lower_rates(problem.spectrum, measure, split, n, lam),
+    }
+    if xi is not None:
+        pairs["mixture"] = rates.mixture_rates(measure, split, n, lam)
+    for kind, (bias, variance) in pairs.items():
+        table |= {f"bias_{kind}_rate": bias, f"variance_{kind}_rate": noise * variance}
+    by_split = {}
+    if xi is not None:
+        limits = rates.ratio_limits(rho, split.k == k_star[..., None], b)
+        table["bias_ratio_limit"], table["variance_ratio_limit"] = limits
+        table["min_eigenvalue_rate"], table["max_eigenvalue_rate"] = rates.eigenvalue_rates(
+            split, n, lam
+        )
+        by_split = regimes.regimes(split, n[:, 0], noise, b, xi)
+        by_split |= regimes.negative_optimum(split, n[:, 0], noise)
+    variables: Variables = {name: (("n", "lam", "k"), values) for name, values in table.items()}
+    return variables | {name: (("n", "k"), values) for name, values in by_split.items()}

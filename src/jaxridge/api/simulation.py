@@ -1,0 +1,237 @@
+"""Exact risk of sampled or given designs, beside the theory."""
+
+import math
+import os
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from jaxridge import checks, spectra, stream
+from jaxridge.api import predictions
+from jaxridge.api.grid import Grid, Variables, check_problem, common_attributes
+from jaxridge.api.measurements import measurements
+from jaxridge.execution import planning, running
+from jaxridge.execution.backend import Backend
+from jaxridge.execution.drawing import whole_design
+from jaxridge.execution.job import Job
+from jaxridge.execution.sources import Drawn, Given, Source
+from jaxridge.kernels.precision import Status
+from jaxridge.problem import Problem
+from jaxridge.theory.measure import Measure
+
+
+def sweep(
+    problem: Problem,
+    *,
+    n: Any,
+    lam: Any,
+    k: Any = (),
+    seeds: Any = 100,
+    certify: bool = False,
+    b: float = 1.0,
+    solver: str = "auto",
+    dtype: Any = "float64",
+    features: Any = (),
+    lower_bounds: bool = False,
+    sample_noise: bool = False,
+    plateaus: bool = True,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike | None = None,
+    distributed: bool = False,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Draw one design for each seed, and evaluate its exact bias and variance in every cell.
+
+    A scalar `n`, `lam`, `k` or `features` becomes a scalar coordinate, and a sequence a dimension.
+    A cell past its sample's pole, or one that cannot be resolved, is inf with a non-zero `status`.
+
+    Args:
+        problem: the population.
+        n: sample sizes. A smaller sample is the first rows of a larger one.
+        lam: penalties. They are not scaled by n, and may be zero or negative.
+        k: splits into a head of k columns and a tail.
+        seeds: a count, meaning `range(count)`, or a sequence of distinct non-negative integers.
+        certify: add the per-sample upper bounds of Lemmas 12 and 13 at each split.
+        b: the level in k* = min{k : ρ_k > b}.
+        solver: "auto", "eigh" or "cholesky". Cells that it cannot resolve are redone accurately.
+        dtype: "float64", or "float32" for about three digits.
+        features: fit only this many leading columns, and score against all of θ.
+        lower_bounds: add the per-sample lower bounds and the bias averaged over signs of θ.
+        sample_noise: add the error, and V_ε, for one draw of Gaussian label noise.
+        plateaus: sample runs of equal eigenvalues of a Gaussian design through their Wishart law.
+            `features` and `lower_bounds` need every column, and turn this off.
+        memory: a cap on the memory that is planned for, in bytes or as text such as "2GB".
+        checkpoint: a folder in which finished seeds are kept, and from which a repeat resumes.
+        distributed: share the seeds among the processes of `jax.distributed`; all must call this.
+        progress: show progress always (True), never (False) or for long work (None).
+    """
+    return Request.to_sweep(**locals()).run()
+
+
+def plan(problem: Problem, **arguments: Any) -> planning.Plan:
+    """How `sweep` would run with these arguments, and the memory that it needs. Nothing runs."""
+    return Request.to_sweep(problem, **arguments).plan()
+
+
+def evaluate(
+    problem: Problem,
+    X: ArrayLike,
+    *,
+    lam: Any,
+    k: Any = (),
+    certify: bool = False,
+    b: float = 1.0,
+    solver: str = "auto",
+    dtype: Any = "float64",
+    features: Any = (),
+    lower_bounds: bool = False,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """`sweep` for the caller's designs: `X` is (seed, n, p), or (n, p) for no seed dimension."""
+    check_problem(problem)
+    X = checks.real_array("X", X, ndim=(2, 3))
+    if X.shape[-1] != problem.p:
+        raise ValueError(
+            f"`X` has {X.shape[-1]} columns, but the problem has p={problem.p}. Give one column "
+            "for each eigenvalue, with the observations as rows."
+        )
+    grid = Grid.checked(problem, X.shape[-2], lam, k, features)
+    if X.ndim == 3:
+        grid.axes["seed"] = np.arange(len(X))
+    job = _job(grid, solver=solver, dtype=dtype, certify=certify, lower_bounds=lower_bounds)
+    source = Given(problem, problem.to_eigenbasis(X.reshape(-1, *X.shape[-2:])))
+    settings = running.Settings(planning.parse_memory(memory), progress, label="evaluate")
+    return Request(problem, grid, job, source, checks.real("b", b, above=0), settings).run()
+
+
+def draw(
+    problem: Problem, *, n: int, seed: int, k: Any = (), plateaus: bool = True
+) -> tuple[Problem, np.ndarray]:
+    """The problem and the design on which `evaluate` reproduces this seed of `sweep`.
+
+    The problem is shortened if it has a Gaussian plateau of more than n + 1 equal eigenvalues,
+    which depends on the largest of `k`, or if `p` is infinite.
+    """
+    n, seed = checks.integer("n", n, 1), checks.integer("seed", seed, 0)
+    splits = tuple(Grid.checked(problem, n, 0.0, k)["k"].tolist())
+    problem.design.check(n, problem.p)
+    return whole_design(problem, n, seed, splits, checks.flag("plateaus", plateaus))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call whose arguments have all been checked, and for which nothing has compiled yet."""
+
+    problem: Problem
+    grid: Grid
+    job: Job
+    source: Source
+    b: float
+    settings: running.Settings
+
+    @classmethod
+    def to_sweep(cls, problem: Problem, **given: Any) -> "Request":
+        defaults = sweep.__kwdefaults__ or {}
+        for name in given:
+            checks.choice("argument", name, ["n", "lam", *defaults])
+        if missing := [name for name in ("n", "lam") if name not in given]:
+            raise TypeError(f"A sweep needs `{missing[0]}`.")
+        given = defaults | given
+        grid = Grid.checked(problem, given["n"], given["lam"], given["k"], given["features"])
+        options = ("solver", "dtype", "certify", "lower_bounds", "sample_noise", "plateaus")
+        job = _job(grid, **{name: given[name] for name in options})
+        memory = planning.parse_memory(given["memory"])
+        grid.axes["seed"] = _seeds(given["seeds"], job, memory)
+        source = Drawn(problem, job, grid["seed"])
+        problem.design.check(max(job.n), problem.p)
+        folder = None if given["checkpoint"] is None else Path(given["checkpoint"])
+        distributed = checks.flag("distributed", given["distributed"])
+        settings = running.Settings(memory, given["progress"], folder, distributed)
+        return cls(problem, grid, job, source, checks.real("b", given["b"], above=0), settings)
+
+    def plan(self) -> planning.Plan:
+        return planning.make_plan(self.job, self.source, Backend.detect(), self.settings.memory)
+
+    def run(self) -> xr.Dataset:
+        problem, grid, source = self.problem, self.grid, self.source
+        raw, used = running.run(self.job, source, Backend.detect(), self.settings)
+        variables = measurements(problem, grid, self.job, source.units, raw)
+        if self.job.features:
+            variables |= _feature_equivalents(problem, grid)
+        else:
+            variables |= predictions.theory(problem, grid, self.b)
+        attributes = common_attributes(problem, self.b)
+        attributes |= {"method": used.solver, "dtype": self.job.dtype, "device": used.device}
+        if isinstance(source, Drawn):
+            attributes["stream_version"] = stream.VERSION
+            attributes["plateaus"] = len(source.layout.plateaus)
+            if math.isinf(problem.p) or source.layout.stop < source.p:
+                attributes["truncated_at"] = source.layout.stop
+        if unresolved := np.count_nonzero(variables["status"][1] == Status.UNRESOLVED):
+            warnings.warn(
+                f"{unresolved} of {variables['status'][1].size} cells cannot be resolved in "
+                "float64. They are inf, with status 2; a larger penalty resolves them.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return grid.label(variables, attributes)
+
+
+def _job(grid: Grid, solver: str, dtype: Any, **flags: bool) -> Job:
+    predictions.check_size(grid)
+    if not isinstance(dtype, str) and dtype in (np.float32, np.float64):
+        dtype = np.dtype(dtype).name
+    n, k, features = (tuple(grid[name].tolist()) for name in ("n", "k", "features"))
+    job = Job(
+        n,
+        # A zero is nearly free beside a grid, and lets `summarize` compare with interpolation.
+        np.append(grid["lam"], 0.0) if len(grid["lam"]) > 2 else grid["lam"],
+        k,
+        features,
+        checks.choice("solver", solver, ("auto", "eigh", "cholesky")),
+        checks.choice("dtype", dtype, ("float64", "float32")),
+        **{name: checks.flag(name, value) for name, value in flags.items()},
+    )
+    if job.certify and not k:
+        raise ValueError(
+            "`certify=True` bounds the risk at each split, so give `k`, such as range(8)."
+        )
+    if features and (k or job.lower_bounds):
+        raise ValueError(
+            "`k` and `lower_bounds` speak of the whole model. Drop them, or `features`."
+        )
+    # A bound that holds to three digits is no bound.
+    return replace(job, dtype="float64") if job.certify or job.lower_bounds else job
+
+
+def _seeds(seeds: Any, job: Job, memory: int | None) -> np.ndarray:
+    if np.ndim(seeds if not isinstance(seeds, range) else []) == 0:
+        seeds = range(checks.integer("seeds", seeds, 1))
+    planning.check_result_fits(job, len(seeds), memory)
+    listed = checks.integers("seeds", seeds, 0, ndim=(1,))
+    distinct, counts = np.unique(listed, return_counts=True)
+    if counts.max() > 1:
+        raise ValueError(
+            f"`seeds` lists {distinct[counts.argmax()]} more than once, which would understate "
+            "the standard errors. Give each seed once."
+        )
+    return listed
+
+
+def _feature_equivalents(problem: Problem, grid: Grid) -> Variables:
+    """The omitted signal is lost, and also acts as noise on the fitted columns."""
+    found: dict[str, list[np.ndarray]] = {"bias_equivalent": [], "variance_equivalent": []}
+    energy = problem.spectrum.times(problem.signal**2)
+    for m in grid["features"].tolist():
+        fitted = Problem(spectra.array(problem.spectrum[:m]), problem.signal[:m])
+        unit = predictions.equivalents(fitted, Measure.of(fitted, int(grid["n"].max())), grid)
+        bias, variance = unit["bias_equivalent"][1], unit["variance_equivalent"][1]
+        found["bias_equivalent"].append(bias + float(energy.tail_sum(m)) * (1 + variance))
+        found["variance_equivalent"].append(problem.noise_std**2 * variance)
+    return {name: (("features", "n", "lam"), np.array(values)) for name, values in found.items()}

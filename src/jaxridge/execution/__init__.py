@@ -1,0 +1,1 @@
+"""Chunks, memory, devices and checkpoints: the one layer that knows the backend."""

@@ -1,0 +1,151 @@
+"""Where a chunk of seeds runs: on threads of the CPU, or sharded over the local accelerators."""
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jax.sharding import Mesh, PartitionSpec
+from threadpoolctl import ThreadpoolController
+
+_MAX_THREADS = 32  # OpenBLAS wheels have room for only so many callers at once
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class Backend:
+    devices: tuple[Any, ...]
+    # On one CPU device, each core takes small chunks, and NumPy forms the Gram matrices because
+    # XLA has no symmetric product. Otherwise chunks are large and stay on the devices.
+    threaded: bool
+
+    @classmethod
+    def detect(cls) -> "Backend":
+        chosen = jax.config.jax_default_device
+        if chosen is None or isinstance(chosen, str):
+            devices = tuple(jax.local_devices(backend=chosen))
+        else:
+            devices = (chosen,)
+        return cls(devices, threaded=len(devices) == 1 and devices[0].platform == "cpu")
+
+    def describe(self) -> str:
+        first, count = self.devices[0], len(self.devices)
+        name = "cpu" if first.platform == "cpu" else f"{first.platform} ({first.device_kind})"
+        return name if count == 1 else f"{count} × {name}"
+
+    @property
+    def workers(self) -> int:
+        """Chunks in flight: two for each core or accelerator, so that one works while one waits."""
+        return min(2 * cores(), _MAX_THREADS) if self.threaded else 2
+
+    def free_memory(self) -> int:
+        """Bytes, over all the devices."""
+        stats = [device.memory_stats() for device in self.devices]
+        if not all(stats):
+            return free_host_memory()
+        return len(stats) * min(each["bytes_limit"] - each["bytes_in_use"] for each in stats)
+
+    @contextmanager
+    def settings(self) -> Iterator[None]:
+        """JAX's settings are per thread, so each worker enters these."""
+        with (
+            jax.enable_x64(True),
+            jax.default_matmul_precision("highest"),
+            jax.default_device(self.devices[0]),
+        ):
+            yield
+
+    def over_seeds(self, kernel: Callable, static: Hashable, each: Any, shared: Any) -> Any:
+        """`kernel(static, each[i], shared)` for every seed i of a chunk."""
+        return batched(kernel, static, self.devices, each, shared)
+
+    def products(self, kernel: Callable, each: Any, shared: Any) -> Any:
+        """Like `over_seeds`, for a kernel of matrix products that NumPy can also run."""
+        if self.threaded:
+            with np.errstate(all="ignore"):
+                return kernel(None, jax.tree.map(np.asarray, each), shared)
+        return self.over_seeds(kernel, None, each, shared)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def batched(kernel: Callable, static: Hashable, devices: tuple, each: Any, shared: Any) -> Any:
+    mapped = jax.vmap(partial(kernel, static), in_axes=(0, None))
+    if len(devices) > 1:
+        by_seed = PartitionSpec("seed")
+        mapped = jax.shard_map(
+            mapped,
+            mesh=Mesh(np.array(devices), ("seed",)),
+            in_specs=(by_seed, PartitionSpec()),
+            out_specs=by_seed,
+            check_vma=False,
+        )
+    return mapped(each, shared)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Free one large block, after which glibc reuses smaller ones instead of unmapping them.
+
+    Page faults on each chunk's fresh arrays otherwise take a fifth of a threaded sweep.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+def blas_threads(workers: int) -> Any:
+    """A context that shares the cores among `workers` callers of BLAS."""
+    return _blas().limit(limits=max(1, cores() // workers), user_api="blas")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  JAX calls SciPy's LAPACK, which must be loaded to be found
+
+    return ThreadpoolController()
+
+
+@cache
+def cores() -> int:
+    """The cores that this process may use, within its container's quota."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for group in _control_groups():
+        with suppress(OSError, ValueError):
+            quota, period = map(int, (group / "cpu.max").read_text().split())
+            count = min(count, max(1, round(quota / period)))
+    return count
+
+
+def free_host_memory() -> int:
+    """Bytes that this process may still take, within its container's or batch job's limit."""
+    free, own = psutil.virtual_memory().available, psutil.Process().memory_info().rss
+    for group in _control_groups():
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                # Not the group's own count of usage, which includes a cache that it would give up.
+                free = min(free, int((group / name).read_text()) - own)
+    return max(free, 0)
+
+
+@cache
+def _control_groups() -> list[Path]:
+    """This process's control groups and their ancestors, any of which may set a limit."""
+    groups = []
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            if controller in ("", "memory"):
+                inner = Path(name.lstrip("/"))
+                groups += [_CGROUP / controller / part for part in (inner, *inner.parents)]
+    return groups
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text

@@ -1,0 +1,52 @@
+"""One seed's whole design, for the caller to look at."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxridge import stream
+from jaxridge.execution.backend import Backend, free_host_memory
+from jaxridge.execution.layout import Layout, Plateau
+from jaxridge.execution.planning import size_text
+from jaxridge.execution.sources import DrawShape, deepest_split, draw_block
+from jaxridge.problem import Problem
+
+
+def whole_design(
+    problem: Problem, n: int, seed: int, k: tuple[int, ...], plateaus: bool
+) -> tuple[Problem, np.ndarray]:
+    layout = Layout.of(problem, n, deepest_split(problem, k), plateaus, trim=False)
+    shortened = layout.width < layout.stop or math.isinf(problem.p)
+    width = layout.width if shortened else int(problem.p)
+    if (needed := 8 * (3 * n + 8) * width) > free_host_memory():
+        raise MemoryError(
+            f"A design of {n:,} × {width:,} needs about {size_text(needed)}. Lower `n` or `p`; "
+            "`sweep` does not hold the design whole."
+        )
+    columns, backend = layout.columns(0, width), Backend(Backend.detect().devices[:1], False)
+    shape = DrawShape(n, width, bool(layout.plateaus), "float64")
+    with backend.settings():
+        seeds = np.array([seed], np.uint64)
+        X = np.array(backend.over_seeds(draw_block, shape, seeds, (problem.design, columns)))[0]
+        if shortened:
+            return Problem(columns.spectrum, columns.signal, problem.noise_std, problem.design), X
+        for plateau in layout.plateaus:
+            block = X[:, plateau.start : plateau.start + plateau.length]
+            block[:] = block @ _rotation(problem, plateau, seed)
+    return problem, X if problem.basis is None else X @ problem.basis.T
+
+
+def _rotation(problem: Problem, plateau: Plateau, seed: int) -> np.ndarray:
+    """A random rotation that takes the plateau's signal to its first column.
+
+    It turns a Bartlett factor that saved no columns back into a plain Gaussian design.
+    """
+    start, stop = plateau.start, plateau.start + plateau.length
+    key = stream.key_for(np.uint64(seed), stream.Purpose.ROTATION)
+    directions = np.array(stream.normal(key, plateau.length, jnp.arange(start, stop)))
+    signal = problem.signal.block(start, stop)
+    if signal.any():
+        directions[:, 0] = signal / np.abs(signal).max()
+    basis, triangle = np.linalg.qr(directions)
+    return (basis * np.sign(np.diag(triangle))).T

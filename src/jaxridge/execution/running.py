@@ -1,0 +1,168 @@
+"""A whole job: the seeds in chunks, over workers and hosts, with a checkpoint and progress."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxridge import stream
+from jaxridge.execution import backend as backends
+from jaxridge.execution.backend import Backend
+from jaxridge.execution.checkpoint import Checkpoint
+from jaxridge.execution.hosts import Hosts
+from jaxridge.execution.job import Job, Values
+from jaxridge.execution.ladder import Ladder
+from jaxridge.execution.planning import Plan, make_plan
+from jaxridge.execution.progress import Progress
+from jaxridge.execution.sources import Drawn, Source
+from jaxridge.profiles import digest
+
+Chunk = tuple[np.ndarray, Values]  # places among the seeds, and their values
+
+_CHECKPOINT_FORMAT = 1
+_CHUNKS_PER_ROUND = 8  # for each worker, between two exchanges among hosts
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run a job. None of these changes a value beyond rounding."""
+
+    memory: int | None = None
+    progress: bool | None = None
+    checkpoint: Path | None = None
+    distributed: bool = False
+    label: str = "sweep"
+
+
+def run(job: Job, source: Source, backend: Backend, settings: Settings) -> tuple[Values, Plan]:
+    hosts = Hosts.joined(settings.distributed)
+    plan = hosts.together(lambda: make_plan(job, source, backend, settings.memory))
+    runner = Runner(job, source, backend, plan)
+    values, done = job.blank(len(source)), np.zeros(len(source), bool)
+    with ExitStack() as stack:
+        checkpoint = None
+        if isinstance(source, Drawn) and (settings.checkpoint or hosts.count > 1):
+            study = _describe(job, source, backend)
+            hosts.check_same([study, digest(source.seeds), settings.checkpoint is None])
+
+            def resume() -> Checkpoint | None:
+                if not (settings.checkpoint and hosts.leads):
+                    return None
+                opened = stack.enter_context(Checkpoint.opened(settings.checkpoint, study))
+                opened.restore(source.seeds, values, done)
+                return opened
+
+            checkpoint = hosts.together(resume)
+            values, done = hosts.from_leader((values, done))
+        shown = settings.progress if hosts.leads else False
+        progress = stack.enter_context(Progress(settings.label, len(done), int(done.sum()), shown))
+        pending = np.flatnonzero(~done)
+        chunks = runner.chunks(pending) if hosts.count == 1 else _shared(runner, pending, hosts)
+        for index, found in stack.enter_context(closing(chunks)):
+            for name, value in found.items():
+                values[name][index] = value
+            if checkpoint is not None:
+                checkpoint.add(source.seeds[index], found)
+            progress.advance(len(index))
+    return values, plan
+
+
+class Runner:
+    """Computes chunks on this host. Its plan shrinks if memory runs out."""
+
+    def __init__(self, job: Job, source: Source, backend: Backend, plan: Plan) -> None:
+        self.job, self.source, self.backend, self.plan = job, source, backend, plan
+        self._ladders = {
+            dtype: Ladder(replace(job, dtype=dtype), source, backend)
+            for dtype in {job.dtype, "float64"}
+        }
+        self._alone = threading.Lock()
+
+    def chunks(self, pending: np.ndarray) -> Any:
+        """A generator of finished chunks, with only a few in flight at any time."""
+        workers, flying = self.plan.workers, deque[Future[Chunk]]()
+        backends.keep_freed_memory()
+        pool = ThreadPoolExecutor(workers)
+        with backends.blas_threads(workers):
+            try:
+                for start in range(0, len(pending), batch := self.plan.batch):
+                    flying.append(pool.submit(self._chunk, pending[start : start + batch]))
+                    if len(flying) > 4 * workers:
+                        yield flying.popleft().result()
+                while flying:
+                    yield flying.popleft().result()
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    def _chunk(self, index: np.ndarray) -> Chunk:
+        devices = len(self.backend.devices)
+        while True:
+            plan = self.plan
+            try:
+                with self.backend.settings(), self._alone if plan.workers == 1 else nullcontext():
+                    return index, self._values(index, plan, self.job.dtype)
+            except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
+                if not backends.is_out_of_memory(error):
+                    raise
+                smaller = plan.smaller(devices)
+                if smaller is None:
+                    raise MemoryError(
+                        f"{plan.device} ran out of memory on a single seed. Lower `n` or the "
+                        "largest `k`, or free the memory that other programs hold."
+                    ) from error
+                if self.plan is plan:
+                    self.plan = smaller
+
+    def _values(self, index: np.ndarray, plan: Plan, dtype: str) -> Values:
+        ladder, parts = self._ladders[dtype], []
+        for start in range(0, len(index), plan.batch):
+            part = index[start : start + plan.batch]
+            # A short batch is filled up, so that the number of seeds compiles nothing new.
+            filled = np.resize(part, plan.batch)
+            samples = self.source.samples(filled, self.backend, plan.block_columns, dtype)
+            parts.append(ladder.climb(samples, len(part)))
+        values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if dtype == "float32" and (left := ladder.unsettled(values)).any():
+            few = replace(plan, batch=max(plan.batch // 8, len(self.backend.devices)))
+            for name, value in self._values(index[left], few, "float64").items():
+                values[name][left] = value
+        return values
+
+
+def _shared(runner: Runner, pending: np.ndarray, hosts: Hosts) -> Any:
+    """Rounds in which each host computes its share and then receives everyone's."""
+    plan = runner.plan
+    share = int(hosts.from_leader(np.int64(_CHUNKS_PER_ROUND * plan.batch * plan.workers)))
+    for start in range(0, len(pending), share * hosts.count):
+        shares = np.array_split(pending[start : start + share * hosts.count], hosts.count)
+        own = runner.job.blank(len(shares[0]))
+
+        def compute(mine: np.ndarray = shares[hosts.index], own: Values = own) -> None:
+            for index, found in runner.chunks(mine):
+                for name, value in found.items():
+                    own[name][np.searchsorted(mine, index)] = value
+
+        hosts.together(compute)
+        gathered = hosts.gather(own)
+        for host, index in enumerate(shares):
+            yield index, {name: value[host, : len(index)] for name, value in gathered.items()}
+
+
+def _describe(job: Job, source: Drawn, backend: Backend) -> dict[str, Any]:
+    """Everything that decides a seed's values."""
+    record = source.problem.describe() | vars(job) | {"lam": job.lam.tolist()}
+    if record["design"]["kind"] == "custom":
+        # A function's name says nothing of what it does; a draw does.
+        with backend.settings():
+            key = stream.key_for(np.uint64(0), stream.Purpose.DESIGN)
+            probe = np.asarray(
+                source.problem.design.draw(key, source.n, np.arange(source.problem.p))
+            )
+        record["design"]["probe"] = f"{np.abs(probe).mean():.5g} {np.abs(probe[0]).sum():.5g}"
+    return record | {"stream_version": stream.VERSION, "checkpoint_format": _CHECKPOINT_FORMAT}

@@ -1,0 +1,59 @@
+"""What one sample's own eigenvalues imply: true bounds (Lemmas 12, 13) and Theorem 1's second part."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxridge.theory.rates import Split, Table
+
+_OUTWARDS = 1 + 1e-8  # covers the rounding of the ingredients and of the value that is bounded
+
+
+def certificates(split: Split, lam: np.ndarray, extremes: Any, facts: Any, whole_min: Any) -> Table:
+    """Upper bounds on B and on V per unit noise, with no hidden constant; NaN if a hypothesis fails.
+
+    `extremes` and `facts` are the kernels' `Extremes` and `SplitFacts`, and `whole_min` is a lower
+    bound on the smallest eigenvalue of XXᵀ.
+    """
+    slack = 2 * np.finfo(np.float64).eps * np.abs(lam) * (extremes.smallest > 0)
+    lowest = lam + extremes.smallest - 2 * extremes.smallest_error - slack
+    lowest = np.where(lowest > 0, lowest, np.nan)
+    highest = lam + extremes.largest + 2 * extremes.largest_error + slack
+    condition, lowest_of_whole = highest / lowest, np.maximum(lam + whole_min, lowest)
+    root_T, root_H, following = (
+        x.astype(np.float64) for x in (np.sqrt(split.T), np.sqrt(split.H), split.next)
+    )
+
+    spill = condition * np.sqrt(facts.head_top) * facts.head_inverse_top
+    root_w = np.sqrt(facts.tail_top)
+    # The JMLR version's Lemma 28 has this in place of w = μ_1(M); either may be the smaller.
+    root_w_jmlr = np.sqrt(following) * np.sqrt(lowest + np.maximum(-lam, 0))
+    terms = (
+        root_T,
+        spill * facts.tail_response,
+        highest * root_H * facts.head_inverse_top,
+        np.minimum(root_w / lowest_of_whole, root_w_jmlr / lowest) * facts.tail_response,
+        np.minimum(root_w, root_w_jmlr) * root_H * spill,
+    )
+    t1, t2, t3, t4, t5 = terms
+    variance = (
+        condition * facts.head_inverse_trace + facts.tail_trace / lowest_of_whole / lowest_of_whole
+    )
+    return {
+        "bias_certified": ((t2 + t3) ** 2 + (t1 + t4 + t5) ** 2) * _OUTWARDS,
+        "variance_certified": variance * _OUTWARDS,
+        **{
+            f"bias_t{i}": np.where(np.isnan(spill), np.nan, term)
+            for i, term in enumerate(terms, start=1)
+        },
+    }
+
+
+def measured_rates(split: Split, n: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> tuple:
+    """Theorem 1, part 2, from the extreme eigenvalues of A_k. It holds for any real λ."""
+    k, following, _, Q, T, H = split
+    lowest = np.where(lowest > 0, lowest, np.nan).astype(Q.dtype)
+    squared = (highest / lowest) ** 2
+    tail = 1 + squared + (n**2 * following**2 + n * Q) / lowest**2
+    head = squared * (lowest**2 / n**2 + following**2 + Q / n)
+    return T * tail + H * head, squared * k / n + n * Q / lowest**2

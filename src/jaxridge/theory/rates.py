@@ -1,0 +1,164 @@
+"""Effective ranks, and the rates of Theorem 1 and Lemmas 2 and 3 without their hidden constants."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxridge.problem import Problem
+from jaxridge.profiles import WIDE, Profile, first_index
+from jaxridge.theory.measure import Measure
+
+Table = dict[str, np.ndarray]
+
+_WELL_CONDITIONED = 100.0  # the largest expected condition number of A_k* at which rates are shown
+
+
+class RateStatus(IntEnum):
+    GOOD = 0
+    NO_K_STAR = 1
+    K_STAR_NOT_BELOW_N = 2
+    ABSENT = 3
+    ILL_CONDITIONED = 4
+
+
+class Split(NamedTuple):
+    """The sums over the head i ≤ k and the tail i > k."""
+
+    k: np.ndarray
+    next: np.ndarray  # λ_{k+1}
+    S: np.ndarray  # Σ_tail λ_i
+    Q: np.ndarray  # Σ_tail λ_i²
+    T: np.ndarray  # Σ_tail λ_i θ_i²
+    H: np.ndarray  # Σ_head θ_i²/λ_i; NaN if the head holds a zero eigenvalue
+
+    @classmethod
+    def of(cls, problem: Problem, k: ArrayLike) -> "Split":
+        k, rank = np.asarray(k, np.float64), problem.spectrum.support
+        spectrum, squares = problem.spectrum.cut(rank), problem.signal**2
+        head = spectrum.cut(min(rank, int(k.max()))) ** -1
+        return cls(
+            k,
+            spectrum.at(k).astype(WIDE),
+            spectrum.tail_sum(k),
+            (spectrum**2).tail_sum(k),
+            spectrum.times(squares).tail_sum(k),
+            np.where(k <= rank, head.times(squares).head_sum(k), np.nan),
+        )
+
+    def mass(self, lam: ArrayLike) -> np.ndarray:
+        """Λ_k = λ + S, where it is positive. The squares in the rates would hide its sign."""
+        total = self.S + np.asarray(lam)
+        return np.where(total > 0, total, np.nan)
+
+    def rho(self, n: ArrayLike, lam: ArrayLike) -> np.ndarray:
+        total = np.where(self.next > 0, self.S + np.asarray(lam), self.mass(lam))
+        return total / (np.asarray(n) * self.next)
+
+
+def upper_rates(split: Split, n: np.ndarray, lam: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Theorem 1: T + Hκ² and k/n + nQ/Λ²."""
+    mass = split.mass(lam)
+    variance = np.where(np.isnan(split.H), np.nan, split.k / n + n * split.Q / mass**2)
+    return split.T + split.H * (mass / n) ** 2, variance
+
+
+def lower_rates(
+    spectrum: Profile, measure: Measure, split: Split, n: np.ndarray, lam: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lemma 3: Σ λ_i θ_i²/(1 + λ_i/κ)². Lemma 2: Σ min{1, λ_i²/(κ + 2λ_{k+1})²}/n."""
+    kappa = split.mass(lam) / n
+    (bias,) = measure.sums(lambda x: ((x / (x + measure.values)) ** 2 @ measure.energies,), kappa)
+    level = kappa + 2 * split.next
+    saturated = spectrum.count_above(np.where(level > 0, level, np.inf).astype(np.float64))
+    return bias, (saturated + (spectrum**2).tail_sum(saturated) / level**2) / n
+
+
+def signal_weight(eigenvalue: ArrayLike, kappa: ArrayLike) -> np.ndarray:
+    """κ²/(κ² + λ_i²): the share of a coordinate's signal that goes to the bias.
+
+    The rest, the share of the coordinate that is learned, is `signal_weight(kappa, eigenvalue)`.
+    """
+    return 1 / (1 + np.divide(eigenvalue, kappa) ** 2)
+
+
+def mixture_rates(measure: Measure, split: Split, n: np.ndarray, lam: np.ndarray) -> tuple:
+    def terms(kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        unlearned, learned = (
+            signal_weight(measure.values, kappa),
+            signal_weight(kappa, measure.values),
+        )
+        return unlearned @ measure.energies, learned @ measure.counts
+
+    bias, learned = measure.sums(terms, split.mass(lam) / n)
+    return bias, learned / n
+
+
+def ratio_limits(rho: np.ndarray, at_k_star: np.ndarray, b: float) -> tuple[np.ndarray, np.ndarray]:
+    """Theorem 5: the most by which each upper rate can exceed the lower one. No constant is hidden."""
+
+    def limit(offset: int) -> np.ndarray:
+        def at(level: ArrayLike) -> np.ndarray:
+            return np.maximum(np.add(offset, level), 1 + np.divide(offset, level)) ** 2
+
+        general = at(np.where(rho > 0, rho, np.nan))
+        return np.where(at_k_star, np.minimum(general, at(b)), general)
+
+    return limit(1), limit(2)
+
+
+def eigenvalue_rates(split: Split, n: np.ndarray, lam: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lemma 6: the scales of the smallest and the largest eigenvalue of A_k."""
+    spread = np.sqrt(n * (n * split.next**2 + split.Q))
+    return lam + split.S - spread, lam + split.S + n * split.next
+
+
+def k_star(spectrum: Profile, n: np.ndarray, lam: np.ndarray, b: float) -> np.ndarray:
+    """The first k with ρ_k > b, on the grid of `n` by `lam`; NaN where there is none."""
+    rank = spectrum.support
+    spectrum = spectrum.cut(rank)
+    # ρ_k > b says that λ exceeds this threshold, which is not monotone in k.
+    listed = np.arange(min(spectrum.listed() + 1, rank))
+    values, tails = spectrum.at(listed), spectrum.tail_sum(listed)
+    found = np.empty((len(n), len(lam)))
+    for row, size in zip(found, n, strict=True):
+        lowest_yet = np.minimum.accumulate(b * size * values - tails)
+        row[:] = np.searchsorted(-lowest_yet, -lam.astype(WIDE), side="right")
+    later = found == len(listed)
+    found[later] = rank
+    if later.any() and not spectrum.flat and len(listed) < rank:
+        sizes, penalties = (grid[later] for grid in np.meshgrid(n, lam, indexing="ij"))
+        found[later] = _smooth_k_star(spectrum, b * sizes, penalties, len(listed))
+    return np.where((found < rank) | ((lam > 0) & np.isfinite(found)), found, np.nan)
+
+
+def _smooth_k_star(spectrum: Profile, bn: np.ndarray, lam: np.ndarray, start: int) -> np.ndarray:
+    """Past the listed entries the threshold falls and then rises, so bisection can follow it."""
+
+    def passes(k: np.ndarray) -> np.ndarray:
+        return bn * spectrum.at(k) - spectrum.tail_sum(k) < lam
+
+    def rises(k: np.ndarray) -> np.ndarray:
+        decay = spectrum.alpha / (k + 1) + spectrum.beta / (k + 2) / np.log(k + 2) + spectrum.gamma
+        return bn * np.expm1(decay) < 1
+
+    stop = min(spectrum.size, 2.0**53)
+    k = first_index(lambda k: rises(k) | passes(k), np.full(len(lam), start), stop)
+    return np.where(passes(k) & (k < stop), k, spectrum.size)
+
+
+def rate_status(split: Split, found: np.ndarray, n: np.ndarray, lam: np.ndarray) -> np.ndarray:
+    """Why Theorem 1 visibly does not apply at k*, if it does not.
+
+    The edges of A_k are those of a flat Gaussian tail with the same S and Q (Marchenko–Pastur).
+    """
+    spread = np.sqrt(n * split.Q / np.where(split.S > 0, split.S, 1))
+    lowest = lam + np.maximum(np.sqrt(split.S) - spread, 0) ** 2
+    highest = lam + (np.sqrt(split.S) + spread) ** 2
+    reasons = {
+        RateStatus.NO_K_STAR: np.isnan(found),
+        RateStatus.K_STAR_NOT_BELOW_N: found >= n,
+        RateStatus.ILL_CONDITIONED: ~((lowest > 0) & (highest <= _WELL_CONDITIONED * lowest)),
+    }
+    return np.select(list(reasons.values()), list(map(int, reasons))).astype(np.int8)
