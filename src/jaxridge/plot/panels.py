@@ -1,0 +1,128 @@
+"""One figure for any result."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxridge.api.summary import penalty_dim
+from jaxridge.plot import curves, frame, maps, theory
+
+Panel = tuple[Callable[[Axes], Any], str]  # what to draw, and its title
+
+_MOST_CURVES = 6
+_LONGEST_NAME = 40
+
+
+def overview(result: xr.Dataset) -> Figure:
+    """The plots that suit a result of `sweep`, `sweep_many`, `evaluate` or `bounds`.
+
+    The risk is drawn along the longest axis, with a panel for each value of the others, or for six
+    spread among them. Splits and certificates are those of the first panel, where its risk is
+    least. The figure is not known to pyplot; call its `savefig`.
+    """
+    frame.require(result, "bias_equivalent", "`sweep`, `sweep_many`, `evaluate` or `bounds`")
+    result = result.squeeze([d for d in result.dims if result.sizes[d] == 1 and d != "seed"])
+    x = _abscissa(result)
+    others = [str(d) for d in _total(result).dims if d not in result[x].dims[-1:]]
+    shape = [result.sizes[dim] for dim in others]
+    count = math.prod(shape)
+    chosen = np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int)
+    slices = [
+        result.isel(dict(zip(others, np.unravel_index(i, shape), strict=True))) for i in chosen
+    ]
+    # Where the cases' grids differ, some combinations were never asked for.
+    slices = [part for part in slices if _total(part).notnull().any()] or slices[:1]
+    slices = [part for part in slices if part[x].notnull().any()]
+    panels: list[Panel] = [(partial(curves.against, part, x), _title(part)) for part in slices]
+    panels += _split_panels(slices[0]) + _phase_panels(result)
+
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure((0.8 + 5 * columns, 0.3 + 3.8 * rows), layout="constrained")
+    for place, (draw, title) in enumerate(panels, start=1):
+        ax = figure.add_subplot(rows, columns, place)
+        draw(ax)
+        ax.set_title(title, fontsize="medium")
+    if len(slices) < count:
+        figure.suptitle(f"{len(slices)} of {count} curves")
+    return figure
+
+
+def _total(result: xr.Dataset) -> xr.DataArray:
+    if "risk" in result:
+        return frame.median(result.risk)
+    return result.bias_equivalent + result.variance_equivalent
+
+
+def _labels(result: xr.Dataset) -> list[str]:
+    """The coordinates that vary from case to case."""
+    return [
+        str(name)
+        for name, values in result.coords.items()
+        if values.dims == ("case",) and name not in ("case", "null_risk")
+        if len(np.unique(values)) > 1
+    ]
+
+
+def _abscissa(result: xr.Dataset) -> str:
+    lengths = {
+        name: result.sizes[dim]
+        for name, dim in (("lam", penalty_dim(result)), ("n", "n"), ("features", "features"))
+        if dim in result.dims
+    }
+    if lengths:
+        return max(lengths, key=lambda name: lengths[name])
+    for name in _labels(result):
+        values = result[name].values
+        if values.dtype.kind in "if" and len(np.unique(values[~np.isnan(values)])) == len(values):
+            return name
+    return "lam"
+
+
+def _title(result: xr.Dataset) -> str:
+    fixed = [name for name in ("n", "features", "lam") if name in result.coords]
+    parts = [
+        f"{name.replace('lam', 'λ')} = {frame.plain(result[name].values)}"
+        for name in fixed
+        if result[name].ndim == 0
+    ]
+    if "case" in result.coords and result.case.ndim == 0:
+        name = result.case.item()
+        parts.insert(
+            0, frame.plain(name[:_LONGEST_NAME]) if isinstance(name, str) else f"case {name}"
+        )
+    return ", ".join(parts)
+
+
+def _split_panels(result: xr.Dataset) -> list[Panel]:
+    if "k" not in result.dims or "rho" not in result:
+        return []
+    total = _total(result)
+    least = np.unravel_index(total.fillna(np.inf).values.argmin(), total.shape)
+    best = result.isel(dict(zip(total.dims, least, strict=True)))
+    panels: list[Panel] = [(partial(theory.splits, best), _title(best))]
+    if "bias_certified" in result:
+        panels.append((partial(theory.certificates, best), _title(best)))
+    if "risk" in result and total.dims == (penalty_dim(result),):
+        panels.append((partial(maps.rate_ratio, result), _title(result)))
+    return panels
+
+
+def _phase_panels(result: xr.Dataset) -> list[Panel]:
+    labels, along = _labels(result), penalty_dim(result)
+    if len(labels) != 2 or "risk" not in result or set(_total(result).dims) - {"case", along}:
+        return []
+    x, y = labels
+    cases = result.sizes["case"]
+    columns, rows = (np.unique(result[name], return_inverse=True)[1] for name in labels)
+    distinct = len(set(zip(rows, columns, strict=True))) == cases
+    if not distinct or max(rows.max(), columns.max()) + 1 == cases:
+        return []
+    values = ("best_lam", "best_risk") if along else ("risk_median",)
+    return [(partial(maps.phase, result, x=x, y=y, value=value), "") for value in values]
