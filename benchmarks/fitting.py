@@ -132,7 +132,7 @@ def _folds(n: int, p: int, targets: int, count: int) -> timing.Race:
 
 
 def _banded(n: int, widths: list[int], seed: int, decay: float = 0.5) -> tuple[np.ndarray, ...]:
-    """Groups, n training rows and 2000 test rows. Each group's signal is `decay` times the last's."""
+    """Groups, n training rows and 2000 test rows. Each has `decay` times the last one's signal."""
     g, group = np.random.default_rng(seed), np.repeat(np.arange(len(widths)), widths)
     strengths = decay ** np.arange(len(widths))
     strengths *= 2 / np.linalg.norm(strengths)

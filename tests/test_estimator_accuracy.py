@@ -245,6 +245,30 @@ def test_a_row_of_high_leverage_is_exact_between_the_eigenvalues():
     np.testing.assert_allclose(model.cv_results_[:, 0], errors**2, rtol=1e-8)
 
 
+@pytest.mark.parametrize("shape", [(8, 17), (14, 4)], ids=["wide", "tall"])
+@pytest.mark.parametrize("name", ["column that marks one row", "high leverage"])
+@pytest.mark.parametrize(("scale", "intercept"), [(1e2, True), (1e5, False)])
+def test_one_huge_value_or_row_equals_refits(name, shape, scale, intercept):
+    X, y, _ = hostile(name, *shape)
+    X[3 if name == "high leverage" else (2, 1)] *= scale
+    weights, lams = np.linspace(1, 2, len(y)), [0.0, 1.0, 1e4]
+    expected = [weights @ exact_refits(X, y, weights, intercept, lam)[2] ** 2 for lam in lams]
+    model = RidgeCV(lams, fit_intercept=intercept).fit(X, y, weights)
+    np.testing.assert_allclose(model.cv_errors_ * weights.sum(), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(8, 17), (14, 4)], ids=["wide", "tall"])
+def test_one_fill_value_is_fitted_exactly_but_a_row_of_them_is_refused(shape):
+    X, y, weights = hostile("column that marks one row", *shape)
+    X[2, 1] = 1e20
+    errors = exact_refits(X, y, weights, True, 1.0)[2]
+    np.testing.assert_allclose(RidgeCV(1.0).fit(X, y).cv_errors_, np.mean(errors**2), rtol=1e-8)
+    X[2] = 1e20
+    for intercept in (True, False):
+        with pytest.raises(ValueError, match="cannot fit them together"):
+            RidgeCV(1.0, fit_intercept=intercept).fit(X, y)
+
+
 def test_only_constant_features_predict_the_mean():
     y = np.arange(6.0)
     for p in (2, 9):
@@ -324,6 +348,7 @@ def test_memory_stays_within_a_few_times_the_data(n, p, targets, per_target):
         ("column that marks one row", (24, 4), {"gcv_mode": "svd"}),
         ("two spikes of 1e4", (24, 4), {"cv": 2}),
         ("plain", (66, 80), {"alphas": [1.0]}),
+        ("high leverage", (9, 24), {}),
     ],
 )
 def test_the_gpu_route_gives_the_same_fit_on_any_device(monkeypatch, name, shape, options):

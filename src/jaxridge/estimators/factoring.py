@@ -25,6 +25,7 @@ def factor(data: Observations, lams: np.ndarray | None, use_gram: bool = True) -
         if path is not None and (lams is None or not _too_near_pole(path, lams)):
             return path
     data.check_scale(float(data.xp.sum(data.spreads**2)))
+    data.check_outlier()
     return by_jacobi(data)
 
 
@@ -104,6 +105,7 @@ def _by_eigh(data: Observations, long: AnyArray, gram: AnyArray, cover: float) -
     small = int(np.sum(values + cover < RESOLUTION * largest))
     error = EPSILON * largest / (values[small] + cover)
     if small:
+        data.check_outlier()
         # Rounding left a trace of the constant direction, which small directions would magnify.
         long = long @ short if data.wide else data.without_constant(long @ short)
         long, short = _separate(long, short, values, small)
@@ -122,6 +124,8 @@ def _by_eigh(data: Observations, long: AnyArray, gram: AnyArray, cover: float) -
     if data.wide:
         return Path(data, values, Product(short), scaled, error)
     roots = xp.sqrt(xp.asarray(values))[None]
+    if len(values) < data.p:  # a constant column gets no coefficient, not even rounding error
+        short = short * (data.spreads > 0)[:, None]
     return Path(data, values, scaled.then(xp.diag(1 / roots[0])), Product(short * roots), error)
 
 

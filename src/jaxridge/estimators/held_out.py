@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxridge.estimators.device import AnyArray, block_entries, blocks
+from jaxridge.estimators.factoring import factor
+from jaxridge.estimators.observations import Observations
 from jaxridge.estimators.paths import Path, Split
 
 
@@ -76,10 +78,12 @@ def residual_blocks(
             squares = path.squared_lengths[None] / n
         else:
             slack, squares = xp.asarray(path.slack(rows, basis))[:, None], basis**2
+        doubtful = [] if gcv else path.unresolved(rows, squares, slack[:, 0], lams.min()).tolist()
+        refits = {i: _by_refit(path, targets, lams, rows.start + i) for i in doubtful}
         free = slack > 0
         strength = lam if xp.all(free) else xp.where(free, lam, 1)
         divisor = slack + strength * gains.between(squares)[:, 0]
-        if lams.min() < 0:
+        if lams.min() < 0 or refits:
             divisor = xp.where(divisor > 0, divisor, np.nan)
         for some in target_blocks:
             residuals = gains.between(basis, inside[:, some])
@@ -87,7 +91,24 @@ def residual_blocks(
                 residuals *= strength[:, None]
                 residuals += (outside[rows, some] * free)[:, :, None]
             residuals /= divisor[:, None]
+            for i, refit in refits.items():
+                here = (xp.arange(len(basis)) == i)[:, None, None]
+                residuals = xp.where(here, refit[None, some], residuals)
             yield rows, some, residuals
+
+
+def _by_refit(path: Path, targets: Split, lams: np.ndarray, row: int) -> AnyArray:
+    """One row's residuals as (target, penalty), from a factorisation of the other rows."""
+    data, xp = path.data, path.data.xp
+    X, weights = data.X[data.kept], np.where(np.arange(data.n) == row, 0, data.weights)
+    Y = path.left.times(targets.inside) + (0 if targets.outside is None else targets.outside)
+    Y /= xp.asarray(np.sqrt(data.weights))[:, None]
+    others = factor(Observations(X, weights, data.intercept, xp), lams)
+    centred, mean = others.data.centre(Y)
+    features = others.right.after(X[row][None] - others.data.offset[None])
+    gains = Gains(xp.asarray(others.gains(np.where(others.admits(lams), lams, np.nan))), None)
+    guesses = gains.between(features, others.split(centred).inside)[0]
+    return data.weights[row] ** 0.5 * ((Y[row] - mean)[:, None] - guesses)
 
 
 def all_residuals(path: Path, targets: Split, lams: np.ndarray, gcv: bool = False) -> np.ndarray:

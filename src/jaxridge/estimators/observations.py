@@ -20,7 +20,7 @@ class Observations:
     def __init__(
         self, X: np.ndarray, weights: np.ndarray | None, intercept: bool, xp: Any = np
     ) -> None:
-        self.xp, self.intercept = xp, intercept
+        self.X, self.xp, self.intercept = X, xp, intercept
         self.kept = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
         self.weighted = weights is not None
         self.weights = np.ones(len(X)) if weights is None else weights[self.kept]
@@ -70,6 +70,24 @@ class Observations:
             raise ValueError(
                 f"The weighted, centred X reaches {float(abs(self.rows).max()):.3g}, so penalties "
                 "on the scale of its square do not fit in float64. Rescale X."
+            )
+
+    def check_outlier(self) -> None:
+        """Refuse a row so large that the others would pass for its rounding error."""
+        energies = np.asarray(self.xp.einsum("ij,ij->i", self.rows, self.rows))
+        row = int(np.argmax(energies))
+        if energies[row] < 0.4 * energies.sum():
+            return
+        X = self.X[self.kept]
+        others = np.delete(X, row, axis=0)
+        origin = others[:1] * self.intercept
+        spread, distances = abs(others - origin).max(initial=0), abs(X[row] - origin)
+        # Centring spreads that error over every row, so an intercept leaves less room.
+        if spread and np.sum(distances > (1e9 if self.intercept else 1e12) * spread) > 1:
+            raise ValueError(
+                f"A row of X lies {distances.max():.3g} from the others, which span only "
+                f"{spread:.3g}, so float64 cannot fit them together. If it stands for missing "
+                "data, remove it."
             )
 
     @cached_property

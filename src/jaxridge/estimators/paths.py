@@ -104,6 +104,17 @@ class Path:
             slack[close] = xp.where(lengths > data.rank_tolerance * noise, lengths**2, 0)
         return slack
 
+    def unresolved(self, rows: slice, squares: AnyArray, slack: AnyArray, lam: float) -> np.ndarray:
+        """Rows fitted so closely, from `lam` upwards, that rounding in U hides their residual.
+
+        `squares` holds their entries of U, squared. A huge value alone in its column does this.
+        """
+        gains = self.gains(np.array([lam]))[:, 0]
+        shares = squares @ self.data.xp.asarray((gains / gains.max(initial=0)) ** 2)
+        if self.interpolates:  # heavy rows are fitted closely, but U is accurate relative to that
+            shares = shares * (self.data.weights[rows] / self.data.weights.min())
+        return np.flatnonzero(np.where(slack > 0, slack, shares) < 1e-12)
+
     @cached_property
     def _mobility(self) -> AnyArray:
         """How far each column of U moves when each column of X moves by a relative 1."""
@@ -123,6 +134,9 @@ class OnePenalty(Path):
 
     def gains(self, lams: np.ndarray) -> np.ndarray:
         return np.ones((len(self.values), len(lams)))
+
+    def unresolved(self, rows: slice, squares: AnyArray, slack: AnyArray, lam: float) -> np.ndarray:
+        return np.zeros(0, int)  # this path is only taken when the system is well conditioned
 
     @cached_property
     def squared_lengths(self) -> AnyArray:
