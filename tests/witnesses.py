@@ -9,9 +9,11 @@ def dense_risk(X, spectrum, signal, lam):
     n, p = X.shape
     if p > n:
         estimator = X.T @ np.linalg.inv(X @ X.T + lam * np.eye(n))
+        misfit = signal - estimator @ X @ signal
     else:
-        estimator = np.linalg.solve(X.T @ X + lam * np.eye(p), X.T)
-    return spectrum @ (signal - estimator @ X @ signal) ** 2, spectrum @ (estimator**2).sum(1)
+        inverse = np.linalg.inv(X.T @ X + lam * np.eye(p))
+        estimator, misfit = inverse @ X.T, lam * inverse @ signal
+    return spectrum @ misfit**2, spectrum @ (estimator**2).sum(1)
 
 
 class Exact:

@@ -31,7 +31,7 @@ class Design(eqx.Module):
     def draw(self, key: PRNGKeyArray, n: int, columns: Integer[Array, " p"]) -> Float[Array, "n p"]:
         raise NotImplementedError
 
-    def check(self, n: int, p: int) -> None:
+    def check(self, n: int, p: float) -> None:
         """Refuse a shape that this design cannot have."""
 
     def describe(self) -> dict[str, Any]:
@@ -102,10 +102,10 @@ class Custom(Dependent):
     def draw(self, key: PRNGKeyArray, n: int, columns: Array) -> Array:
         return jnp.asarray(self.function(key, (n, len(columns))), jnp.float64)
 
-    def check(self, n: int, p: int) -> None:
+    def check(self, n: int, p: float) -> None:
         with jax.enable_x64(True):
             shape = jax.eval_shape(
-                lambda: jnp.asarray(self.function(jax.random.key(0), (n, p)))
+                lambda: jnp.asarray(self.function(jax.random.key(0), (n, int(p))))
             ).shape
         if shape != (n, p):
             raise ValueError(
@@ -127,7 +127,7 @@ class Rows(Dependent):
         lots = stream.uniform(key, 1, jnp.arange(len(self.table)))[0]
         return jnp.asarray(self.table)[jax.lax.top_k(lots, n)[1]]
 
-    def check(self, n: int, p: int) -> None:
+    def check(self, n: int, p: float) -> None:
         if 4 * n > len(self.table):
             raise ValueError(
                 f"`n={n}` is more than a quarter of the table's {len(self.table)} rows, so the "

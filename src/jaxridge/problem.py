@@ -41,8 +41,9 @@ class Problem(eqx.Module):
         *,
         basis: np.ndarray | None = None,
     ) -> None:
-        is_spectrum = isinstance(spectrum, spectra.Spectrum)
-        self.spectrum = spectrum if is_spectrum else spectra.array(spectrum)
+        if not isinstance(spectrum, spectra.Spectrum):
+            spectrum = spectra.array(spectrum)
+        self.spectrum = spectrum
         self.signal = _as_signal(signal).fitted_to(self.spectrum)
         self.noise_std = checks.real("noise_std", noise_std, at_least=0)
         self.design = designs.resolve(design)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 # Squares of eigenvalues leave float64's range long before the eigenvalues do.
-WIDE = np.longdouble
+WIDE: Any = np.longdouble
 _SMALLEST = np.finfo(np.float64).tiny
 _TERM_BY_TERM = 4096  # entries of a smooth tail that are added before integration takes over
 _STEEP = 0.02  # an exponential rate above which the Euler–Maclaurin rule loses digits
@@ -73,7 +73,7 @@ class Profile(eqx.Module):
         if self.flat:
             return np.full(i.shape, self.scale)
         # Wide powers are slow, so a wide profile squares its float64 square root.
-        root = 2 if isinstance(self.scale, WIDE) else 1
+        root = 2 if isinstance(self.scale, np.longdouble) else 1
         with np.errstate(under="ignore", over="ignore"):
             values = i ** (-self.alpha / root)
             if self.beta:
@@ -192,7 +192,7 @@ class Profile(eqx.Module):
         if self.gamma > 0:
             stop = max(start, min(stop, 1600 / self.gamma))
         doublings = 2.0 ** np.arange(0, 100, 1 / math.ceil(max(1, abs(self.alpha) / 4)))
-        steps = np.arange(start, stop, 2 / abs(self.gamma)) if self.gamma else []
+        steps = np.arange(start, stop, 2 / abs(self.gamma)) if self.gamma else np.empty(0)
         inner = np.concatenate([doublings, steps])
         return np.unique([start, *inner[(inner > start) & (inner < stop)], stop]) - 0.5
 

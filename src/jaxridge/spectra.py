@@ -1,4 +1,4 @@
-"""Eigenvalues λ_1 ≥ λ_2 ≥ … ≥ 0 of the covariance Σ. `p` may be `math.inf` if their sum is finite."""
+"""Eigenvalues λ_1 ≥ λ_2 ≥ … ≥ 0 of the covariance Σ. `p` may be `math.inf` if tr Σ is finite."""
 
 import math
 

@@ -23,7 +23,7 @@ class Advice:
     tail_ratio: float  # r_k = S/λ_{k+1}, at k*
     tail_rank: float  # R_k = S²/Q, at k*
     regime: str  # of Theorem 7: "1", "2a" or "2b"
-    split: int  # at which that regime holds
+    split: int  # at which that regime holds with the least rate
     prescribed_lam: float
     best_lam: float
     pole: float
@@ -39,9 +39,7 @@ class Advice:
     def _split(self) -> str:
         if math.isnan(self.k_star):
             return "There is no k* at λ = 0: no tail is heavy enough to act as a penalty."
-        verdict = (
-            "which is not below n" if self.k_star >= self.n else f"{self.k_star / self.n:.2g} of n"
-        )
+        verdict = "which is not below n" if self.k_star >= self.n else f"against n = {self.n}"
         return (
             f"k* = {self.k_star:.0f}, {verdict}. Past it the effective ranks are "
             f"r = {self.tail_ratio:.4g} and R = {self.tail_rank:.4g}."
@@ -73,7 +71,7 @@ class Advice:
 
     def _best(self) -> str:
         if math.isinf(self.best_lam):
-            return f"No penalty is predicted to beat predicting zero, whose risk is {self.null_risk:.4g}."
+            return f"No penalty beats predicting zero, whose risk is {self.null_risk:.4g}."
         sign = "negative" if self.best_lam < 0 else "positive" if self.best_lam > 0 else "zero"
         return (
             f"The predicted best penalty is {sign}, λ = {self.best_lam:.5g} (the pole is at "
@@ -83,7 +81,7 @@ class Advice:
 
 
 def advise(problem: Problem, *, n: int, b: float = 1.0) -> Advice:
-    """Is interpolation benign here, which regime is this, and which penalty is best? No sampling."""
+    """Whether interpolation is benign, the regime, and the best penalty, without sampling."""
     n = checks.integer("n", n, 1)
     k_star = float(bounds(problem, n=n, lam=0.0, b=b).k_star)
     deepest = min(n, problem.spectrum.support) - 1
@@ -93,15 +91,16 @@ def advise(problem: Problem, *, n: int, b: float = 1.0) -> Advice:
     table = bounds(problem, n=n, lam=0.0, k=splits, b=b)
     at = table.sel(k=np.nan_to_num(k_star))
     ranks = (math.nan,) * 2 if math.isnan(k_star) else (n * float(at.rho), float(at.tail_rank))
-    if k_star < n:
-        regime, prescribed = (
-            ("2b", float(at.lam_regime_2b)) if at.lam_regime_2b < 0 else ("2a", 0.0)
-        )
-    else:
-        at = table.isel(
-            k=int(np.nanargmin((table.bias_rate_regime_1 + table.variance_rate_regime_1).values))
-        )
-        regime, prescribed = "1", float(at.lam_regime_1)
+    rates = {
+        name: table[f"bias_rate_regime_{name}"] + table[f"variance_rate_regime_{name}"]
+        for name in (("2a", "2b") if k_star < n else ("1",))
+    }
+    if "2b" in rates:
+        rates["2b"] = rates["2b"].where(table.lam_regime_2b < 0)
+    stacked = np.array(list(rates.values()))
+    row, column = np.unravel_index(np.nanargmin(stacked), stacked.shape)
+    regime, at = list(rates)[row], table.isel(k=column)
+    prescribed = 0.0 if regime == "2a" else float(at[f"lam_regime_{regime}"])
     optimum, pole = predicted_optimum(problem, n)
     return Advice(
         n,

@@ -60,7 +60,7 @@ def sweep_many(cases: Cases, **shared: Any) -> xr.Dataset:
     family.attrs["cases"] = json.dumps([result.attrs for result in results])
     labels["null_risk"] = np.array([result.attrs["null_risk"] for result in results])
     coords = {name: ("case", values) for name, values in labels.items()}
-    return family.assign_coords(case=list(requests), **coords).transpose(
+    return family.assign_coords({"case": list(requests), **coords}).transpose(
         *ORDER, missing_dims="ignore"
     )
 

@@ -58,9 +58,9 @@ class Grid:
             values = np.asarray(values).transpose(order)
             data[name] = (tuple(dims[i] for i in order), values, attributes_of(name))
         coords = {
-            name: ((name,) * values.ndim, values, attributes_of(name))
+            name: ((name,) * self.axes[name].ndim, self.axes[name], attributes_of(name))
             for name in ORDER
-            if (values := self.axes.get(name)) is not None
+            if name in self.axes
         }
         return xr.Dataset(data, coords, attributes)
 

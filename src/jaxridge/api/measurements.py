@@ -76,7 +76,7 @@ def _splits(
             H=split.H * units.spectrum / units.signal / units.signal,
         )
         extremes, facts = (
-            kind(*(raw[name][..., None, :count] for name in kind._fields))
+            kind._make(raw[name][..., None, :count] for name in kind._fields)
             for kind in (Extremes, SplitFacts)
         )
         whole_min = (raw["smallest"] - 2 * raw["smallest_error"])[..., None, count:]

@@ -54,7 +54,7 @@ def _mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     count = values.sizes["seed"]
     with np.errstate(all="ignore"):
         mean = values.reduce(np.mean, "seed", keep_attrs=False)
-        unit = np.abs(values).reduce(np.max, "seed", keep_attrs=False)  # squares may overflow
+        unit = abs(values).reduce(np.max, "seed", keep_attrs=False)  # squares may overflow
         spread = (((values - mean) / unit.where(unit > 0, 1)) ** 2).reduce(
             np.sum, "seed", keep_attrs=False
         )
@@ -65,7 +65,7 @@ def _mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
 def _best(result: xr.Dataset, along: str) -> dict[str, xr.DataArray]:
     mean = _mean_and_error(result.risk)[0]
     index = mean.fillna(np.inf).argmin(along)
-    found = np.isfinite(mean).any(along)
+    found = (mean < np.inf).any(along)
     lam = result.lam.broadcast_like(mean).where(mean.notnull())
 
     def at_best(values: xr.DataArray) -> xr.DataArray:

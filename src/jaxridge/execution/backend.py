@@ -27,7 +27,7 @@ class Backend:
 
     @classmethod
     def detect(cls) -> "Backend":
-        chosen = jax.config.jax_default_device
+        chosen = jax.default_device.value
         if chosen is None or isinstance(chosen, str):
             devices = tuple(jax.local_devices(backend=chosen))
         else:

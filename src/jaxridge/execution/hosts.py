@@ -44,7 +44,7 @@ class Hosts:
         return jax.tree.map(lambda new, old: np.array(new, np.asarray(old).dtype), shared, tree)
 
     def together(self, step: Callable[[], T]) -> T:
-        """Run `step` everywhere. If it is refused on any host, all raise, and none is left waiting."""
+        """Run `step` everywhere. If any host refuses it, all raise, and none is left waiting."""
         if self.count == 1:
             return step()
         failure = None

@@ -87,10 +87,10 @@ def make_plan(job: Job, source: Source, backend: Backend, memory: int | None) ->
             plan = smaller
         else:
             raise MemoryError(
-                f"One seed needs about {size_text(needed / devices)}, but {size_text(max(budget, 0))}"
-                f" is available on {plan.device}. It holds {source.n:,} rows of "
-                f"{source.head_width:,} columns: lower `n` or the largest `k`, or lower `p` if the "
-                "design or an option needs every column."
+                f"One seed needs about {size_text(needed / devices)}, but "
+                f"{size_text(max(budget, 0) / devices)} is available on {plan.device}. It holds "
+                f"{source.n:,} rows of {source.head_width:,} columns: lower `n` or the largest "
+                "`k`, or lower `p` if the design or an option needs every column."
             )
     return replace(plan, working_bytes=needed)
 

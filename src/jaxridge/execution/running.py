@@ -67,7 +67,7 @@ def run(job: Job, source: Source, backend: Backend, settings: Settings) -> tuple
         for index, found in stack.enter_context(closing(chunks)):
             for name, value in found.items():
                 values[name][index] = value
-            if checkpoint is not None:
+            if checkpoint is not None and isinstance(source, Drawn):
                 checkpoint.add(source.seeds[index], found)
             progress.advance(len(index))
     return values, plan
@@ -162,7 +162,7 @@ def _describe(job: Job, source: Drawn, backend: Backend) -> dict[str, Any]:
         with backend.settings():
             key = stream.key_for(np.uint64(0), stream.Purpose.DESIGN)
             probe = np.asarray(
-                source.problem.design.draw(key, source.n, np.arange(source.problem.p))
+                source.problem.design.draw(key, source.n, jax.numpy.arange(source.problem.p))
             )
         record["design"]["probe"] = f"{np.abs(probe).mean():.5g} {np.abs(probe[0]).sum():.5g}"
     return record | {"stream_version": stream.VERSION, "checkpoint_format": _CHECKPOINT_FORMAT}

@@ -73,9 +73,9 @@ class Drawn:
             X, weights = draw(start, block)
             rest = backend.products(add_block, (X, rest), weights)
             energy += weights[0] @ weights[1] ** 2
-        silence = np.zeros((len(seeds), self.n), dtype)
+        silence: Any = np.zeros((len(seeds), self.n), dtype)
         if rest is None and self.rest_width:
-            nothing = np.zeros((len(seeds), self.n, self.n), dtype)
+            nothing: Any = np.zeros((len(seeds), self.n, self.n), dtype)
             rest = Sums(Grams(nothing, nothing), silence, silence)
         grams, response, cross = rest or (None, silence, silence)
         total = backend.products(add_head, (head, grams), spectrum) if self.has_totals else None
@@ -151,9 +151,7 @@ class DrawShape(NamedTuple):
     dtype: str
 
 
-def draw_block(
-    shape: DrawShape, seed: Array, shared: tuple[Design, Columns]
-) -> Float[Array, "n w"]:
+def draw_block(shape: DrawShape, seed: Array, shared: tuple[Design, Any]) -> Float[Array, "n w"]:
     design, columns = shared
     width = len(columns.position)
     positions = columns.position if shape.drawn == width else jnp.arange(shape.drawn)
@@ -196,7 +194,7 @@ def _plus(new: Any, old: Any) -> Any:
     return new if old is None else jax.tree.map(add, new, old)
 
 
-def _repeated(count: int, *arrays: np.ndarray) -> list[np.ndarray]:
+def _repeated(count: int, *arrays: np.ndarray) -> list[Any]:
     return [np.repeat(array[None], count, axis=0) for array in arrays]
 
 

@@ -1,4 +1,4 @@
-"""What one sample's own eigenvalues imply: true bounds (Lemmas 12, 13) and Theorem 1's second part."""
+"""What a sample's own eigenvalues imply: the bounds of Lemmas 12 and 13, and Theorem 1, part 2."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _OUTWARDS = 1 + 1e-8  # covers the rounding of the ingredients and of the value 
 
 
 def certificates(split: Split, lam: np.ndarray, extremes: Any, facts: Any, whole_min: Any) -> Table:
-    """Upper bounds on B and on V per unit noise, with no hidden constant; NaN if a hypothesis fails.
+    """Upper bounds on B and on V per unit noise, with no hidden constant; NaN where they fail.
 
     `extremes` and `facts` are the kernels' `Extremes` and `SplitFacts`, and `whole_min` is a lower
     bound on the smallest eigenvalue of XXᵀ.

@@ -67,7 +67,7 @@ def _atoms(problem: Problem, listed: int) -> Measure:
     if not spectrum.flat:
         listed = int(min(spectrum.size, listed + len(signal.head)))
     values = spectrum.block(0, listed)
-    parts = [(values, np.ones(listed), values * signal.block(0, listed) ** 2)]
+    parts: list[tuple] = [(values, np.ones(listed), values * signal.block(0, listed) ** 2)]
     if spectrum.flat and listed < spectrum.size:
         parts.append(([spectrum.scale], [spectrum.size - listed], [energy.tail_sum(listed)]))
     elif listed < spectrum.size:

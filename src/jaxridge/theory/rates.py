@@ -96,7 +96,7 @@ def mixture_rates(measure: Measure, split: Split, n: np.ndarray, lam: np.ndarray
 
 
 def ratio_limits(rho: np.ndarray, at_k_star: np.ndarray, b: float) -> tuple[np.ndarray, np.ndarray]:
-    """Theorem 5: the most by which each upper rate can exceed the lower one. No constant is hidden."""
+    """Theorem 5: the most by which each upper rate can exceed the lower one, exactly."""
 
     def limit(offset: int) -> np.ndarray:
         def at(level: ArrayLike) -> np.ndarray:

@@ -12,7 +12,7 @@ def regimes(split: Split, n: np.ndarray, noise_variance: float, b: float, xi: fl
     Each regime's penalty and rates are NaN at the splits where it does not hold.
     """
     k, following, S, Q, T, H = split
-    heavy = S > b * n * following
+    heavy = b * n * following < S
     first, second = (
         np.where(holds & (following > 0) & (k < n), 1, np.nan) for holds in (~heavy, heavy)
     )

@@ -1,0 +1,207 @@
+"""Reading a study file into the arguments of `sweep` or `sweep_many`."""
+
+import inspect
+import itertools
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jaxridge
+from jaxridge import checks, designs, signals, spectra
+
+_AXES = ("n", "lam", "k", "features")
+_PER_CASE = ("spectrum", "signal", "noise_std", "design", *_AXES)
+_SHARED = ("seeds", "certify", "b", "solver", "dtype", "lower_bounds", "sample_noise", "plateaus")
+_MAX_POINTS = 10**6
+_MAX_CASES = 10**4
+
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Study:
+    cases: dict[str, Table]  # each with a problem, its axes and its labels
+    shared: Table
+    is_family: bool
+
+
+def read_study(path: Path) -> Study:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _study(table, path.parent)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"In {path}: {error}") from None
+
+
+def _study(table: Table, folder: Path) -> Study:
+    _check_keys(table, (*_PER_CASE, *_SHARED, "case", "vary"), "the study")
+    base = {key: value for key, value in table.items() if key in _PER_CASE}
+    listed, varied = table.get("case", [{}]), _varied(table.get("vary", {}))
+    if not isinstance(listed, list) or not listed:
+        raise ValueError("Write each case as a [[case]] table, with double brackets.")
+    if (
+        count := len(listed) * np.prod([len(v) for v in varied.values()], dtype=float)
+    ) > _MAX_CASES:
+        raise ValueError(f"The study has {count:,.0f} cases, and the limit is {_MAX_CASES:,}.")
+    is_family, cases = "case" in table or bool(varied), {}
+    for place, case in enumerate(listed, start=1):
+        _check_keys(case, (*_PER_CASE, "name"), f"case {place}")
+        changes = {key: value for key, value in case.items() if key != "name"}
+        title = [str(case.get("name", f"case {place}"))] if "case" in table else []
+        for values in itertools.product(*varied.values()):
+            point = dict(zip(varied, values, strict=True))
+            name = ", ".join(title + [f"{key[-1]}={value}" for key, value in point.items()])
+            if name in cases:
+                raise ValueError(f"Two cases are called {name!r}. Give each its own name.")
+            settings = _merged(base, changes)
+            for key, value in point.items():
+                settings = _merged(settings, {key[0]: value if len(key) == 1 else {key[1]: value}})
+            try:
+                cases[name] = _case(settings, folder) | {"labels": _labels(point)}
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"case {name!r}: {error}" if is_family else str(error)) from None
+    shared = {key: value for key, value in table.items() if key in _SHARED}
+    if "seeds" in shared:
+        shared["seeds"] = _axis("seeds", shared["seeds"])
+    return Study(cases, shared, is_family)
+
+
+def _case(settings: Table, folder: Path) -> Table:
+    for key in ("spectrum", "signal", "n"):
+        if key not in settings:
+            raise ValueError(f"`{key}` is missing. Run `jaxridge examples` to see whole studies.")
+    design = settings.get("design", "gaussian")
+    if isinstance(design, dict):
+        design = _built("design", design, {"student_t": designs.student_t}, folder)
+    spectrum, signal = (
+        _built(key, settings[key], {kind: getattr(home, kind) for kind in home.__all__}, folder)
+        for key, home in (("spectrum", spectra), ("signal", signals))
+    )
+    problem = jaxridge.Problem(spectrum, signal, settings.get("noise_std", 1.0), design)
+    axes = {key: _axis(key, settings[key]) for key in _AXES if key in settings}
+    if "lam" not in axes:
+        axes["lam"] = jaxridge.lam_grid(problem, n=axes["n"])
+    return {"problem": problem, **axes}
+
+
+def _built(name: str, table: Any, kinds: dict[str, Callable], folder: Path) -> Any:
+    """The object that a table with a `kind` describes; a bare list or file name is an array."""
+    if not isinstance(table, dict):
+        table = {"kind": "array", "values": table}
+    if "kind" not in table:
+        raise ValueError(f"[{name}] needs a `kind`. {checks.suggestion('', kinds)}")
+    build = kinds[checks.choice(f"{name}.kind", table["kind"], kinds)]
+    parameters = inspect.signature(build).parameters
+    _check_keys(table, ("kind", *parameters), f"[{name}]")
+    for key, parameter in parameters.items():
+        if parameter.default is parameter.empty and key not in table:
+            raise ValueError(f"[{name}] of kind {table['kind']!r} needs `{key}`.")
+    arguments = {key: value for key, value in table.items() if key != "kind"}
+    if isinstance(file := arguments.get("values"), str):
+        try:
+            with (folder / file).open("rb") as opened:
+                arguments["values"] = np.lib.format.read_array(opened, allow_pickle=False)
+        except (OSError, ValueError) as error:
+            raise ValueError(
+                f"[{name}] names {file!r}, which must be a .npy file: {error}"
+            ) from None
+    return build(**arguments)
+
+
+def _axis(name: str, value: Any) -> Any:
+    """A number, a list, {start, stop, step} like `range`, or {start, stop, num, spacing}."""
+    if not isinstance(value, dict):
+        return value
+    spaced = "num" in value or name == "lam"
+    _check_keys(
+        value, ("start", "stop", *(("num", "spacing") if spaced else ("step",))), f"`{name}`"
+    )
+    for key in ("start", "stop", "num") if spaced else ("stop",):
+        if key not in value:
+            raise ValueError(f"`{name}` as a range needs `{key}`.")
+    if not spaced:
+        start, stop = (
+            checks.integer(f"{name}.{key}", value.get(key, 0), 0) for key in ("start", "stop")
+        )
+        steps = range(start, stop, checks.integer(f"{name}.step", value.get("step", 1), 1))
+        _check_length(name, len(steps))
+        return steps
+    ends = [checks.real(f"{name}.{key}", value[key]) for key in ("start", "stop")]
+    count = checks.integer(f"{name}.num", value["num"], 1)
+    _check_length(name, count)
+    spacing = checks.choice(
+        f"{name}.spacing", value.get("spacing", "linear"), ("linear", "geometric")
+    )
+    if spacing == "geometric" and np.sign(ends[0]) * np.sign(ends[1]) <= 0:
+        raise ValueError(
+            f"A geometric `{name}` cannot reach or cross 0. Use linear spacing or a list."
+        )
+    points = (np.linspace if spacing == "linear" else np.geomspace)(ends[0], ends[1], count)
+    return points if name == "lam" else np.array(list(dict.fromkeys(np.round(points))))
+
+
+def _check_length(name: str, length: int) -> None:
+    if not 0 < length <= _MAX_POINTS:
+        raise ValueError(f"`{name}` has {length:,} values. Give from 1 to {_MAX_POINTS:,}.")
+
+
+def _varied(table: Any) -> dict[tuple[str, ...], list]:
+    """The lists of [vary], by their path: `noise_std`, or `spectrum.spike` quoted or not."""
+    if not isinstance(table, dict):
+        raise ValueError("Write `vary` as a [vary] table.")
+    paths: dict[tuple[str, ...], Any] = {}
+    for key, values in table.items():
+        inner = {(k,): v for k, v in values.items()} if isinstance(values, dict) else {(): values}
+        paths |= {(*key.split(".", 1), *rest): listed for rest, listed in inner.items()}
+    _check_keys({path[0]: None for path in paths}, _PER_CASE, "[vary]")
+    for path, values in paths.items():
+        if not isinstance(values, list) or not values or len(path) > 2:
+            raise ValueError(
+                f"`{'.'.join(path)}` in [vary] must be a list of values, such as [1, 2]."
+            )
+    return paths
+
+
+def _labels(point: dict[tuple[str, ...], Any]) -> Table:
+    names = [path[-1] for path in point]
+    return {
+        "_".join(path) if names.count(path[-1]) > 1 else path[-1]: value
+        for path, value in point.items()
+        if path[0] not in _AXES
+    }
+
+
+def _merged(base: Table, changes: Table) -> Table:
+    """A spectrum, signal or design keeps its other keys, unless its `kind` changes."""
+    merged = base | changes
+    for key in ("spectrum", "signal", "design"):
+        old, new = base.get(key), changes.get(key)
+        if (
+            isinstance(old, dict)
+            and isinstance(new, dict)
+            and new.get("kind") in (None, old.get("kind"))
+        ):
+            merged[key] = old | new
+    return merged
+
+
+def _check_keys(table: Any, allowed: Iterable[str], place: str) -> None:
+    if not isinstance(table, dict):
+        raise ValueError(f"{place} must be a table, but it is {table!r}.")
+    allowed = list(allowed)
+    for key in table:
+        if key in allowed:
+            continue
+        if key in (*_PER_CASE, *_SHARED) and place != "the study":
+            raise ValueError(
+                f"`{key}` does not belong in {place}. Move it above the first [table]."
+            )
+        raise ValueError(f"`{key}` is not a key of {place}. {checks.suggestion(key, allowed)}")

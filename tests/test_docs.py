@@ -1,0 +1,37 @@
+"""The code in the README and the docs runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from jaxridge.cli.study_file import read_study
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run_and_the_readme_shows_their_output(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {})
+    if page.name == "README.md":
+        assert capsys.readouterr().out == "".join(blocks(page, "text"))
+
+
+def test_the_documented_study_is_valid(tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text("\n".join(blocks(ROOT / "docs" / "studies.md", "toml")))
+    assert len(read_study(path).cases) == 4
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

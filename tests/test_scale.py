@@ -1,0 +1,155 @@
+"""Memory limits, several devices and hosts, and interruptions."""
+
+import resource
+import signal
+import socket
+import time
+
+import commands
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxridge
+from jaxridge import Problem, files, signals, spectra
+from jaxridge.execution.sources import Drawn
+
+PROBLEM = Problem(spectra.power_law(200, 1.0), signals.leading([1.0, 0.5]), 0.5)
+GRID = {"n": 30, "lam": np.linspace(-0.1, 2, 8)}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "study.toml").write_text(commands.STUDY)
+    return tmp_path
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    seen, samples = set(), Drawn.samples
+
+    def record(self, index, *rest):
+        seen.update(self.seeds[index].tolist())
+        return samples(self, index, *rest)
+
+    monkeypatch.setattr(Drawn, "samples", record)
+    return seen
+
+
+def assert_stored(folder, seeds):
+    expected = jaxridge.sweep(PROBLEM, **GRID, seeds=seeds, progress=False)
+    xr.testing.assert_allclose(jaxridge.load(folder / "study.nc"), expected, rtol=1e-11, atol=0)
+
+
+def test_the_plan_respects_a_cap_and_does_not_grow_with_p():
+    def plan(p, **options):
+        problem = Problem(spectra.power_law(p, 1.0), signals.uniform())
+        return jaxridge.plan(problem, n=500, lam=np.arange(64), k=range(16), **options)
+
+    assert plan(10**8).working_bytes <= 1.01 * plan(10**6).working_bytes
+    assert plan(10**6, memory="200MB").working_bytes <= 200e6
+
+
+def test_a_sweep_continues_with_smaller_chunks_when_memory_runs_out(monkeypatch):
+    expected, samples = jaxridge.sweep(PROBLEM, **GRID, seeds=70), Drawn.samples
+
+    def cramped(self, index, *rest, room=16):
+        if len(index) > room:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return samples(self, index, *rest)
+
+    monkeypatch.setattr(Drawn, "samples", cramped)
+    xr.testing.assert_allclose(jaxridge.sweep(PROBLEM, **GRID, seeds=70), expected, rtol=1e-11)
+    monkeypatch.setattr(Drawn, "samples", lambda *arguments: cramped(*arguments, room=0))
+    with pytest.raises(MemoryError, match="single seed"):
+        jaxridge.sweep(PROBLEM, **GRID, seeds=70)
+
+
+def test_a_checkpoint_spares_finished_seeds_and_survives_damage(tmp_path, drawn):
+    jaxridge.sweep(PROBLEM, **GRID, seeds=70, checkpoint=tmp_path)
+    (tmp_path / "seeds-damaged.npz").write_bytes(b"PK\x03\x04")
+    drawn.clear()
+    resumed = jaxridge.sweep(PROBLEM, **GRID, seeds=75, checkpoint=tmp_path)
+    assert drawn == set(range(70, 75))
+    xr.testing.assert_identical(resumed, jaxridge.sweep(PROBLEM, **GRID, seeds=75))
+
+
+def test_a_checkpoint_is_never_mixed_with_another_run(tmp_path, monkeypatch):
+    jaxridge.sweep(PROBLEM, **GRID, seeds=2, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="differs in n"):
+        jaxridge.sweep(PROBLEM, n=31, lam=GRID["lam"], checkpoint=tmp_path)
+    with files.exclusively(tmp_path / "lock", ""), pytest.raises(OSError, match="Another run"):
+        jaxridge.sweep(PROBLEM, **GRID, checkpoint=tmp_path)
+    monkeypatch.setattr("jaxridge.stream.VERSION", 2)
+    with pytest.raises(ValueError, match="differs in stream_version"):
+        jaxridge.sweep(PROBLEM, **GRID, checkpoint=tmp_path)
+
+
+def test_short_calls_print_nothing(capsys):
+    jaxridge.sweep(PROBLEM, **GRID, seeds=2)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_interrupted_runs_resume_to_the_same_numbers(folder):
+    arguments = ("sweep", "study.toml", "--no-figure", "--seeds", 40_000)
+
+    def parts():
+        return len(list(folder.glob("study.checkpoint/seeds-*")))
+
+    for interruption in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
+        before = parts()
+        # A shell that runs the tests in the background ignores SIGINT, and children inherit that.
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        process = commands.start(folder, *arguments)
+        signal.signal(signal.SIGINT, handler)
+        while parts() == before and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(interruption)
+        code, output = commands.finish(process)
+        assert code != 0 or "Wrote" in output or "left as it is" in output
+    code, output = commands.run(folder, *arguments)
+    assert code == 0 and "sweep: 0/" not in output
+    assert_stored(folder, 40_000)
+
+
+def test_a_full_disk_leaves_no_broken_result(folder):
+    process = commands.start(folder, "sweep", "study.toml", "--no-figure")
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    code, output = commands.finish(process)
+    assert code == 1 and "error:" in output and not (folder / "study.nc").exists()
+    code, output = commands.run(folder, "sweep", "study.toml", "--no-figure")
+    assert code == 0 and "sweep: 0/" not in output
+    assert_stored(folder, 70)
+
+
+def test_three_devices_give_the_values_of_one(folder):
+    devices = {"JAX_NUM_CPU_DEVICES": "3"}
+    code, output = commands.run(folder, "sweep", "study.toml", "--no-figure", environment=devices)
+    assert code == 0 and "3 × cpu" in output
+    assert_stored(folder, 70)
+
+
+def test_two_hosts_give_the_values_of_one_and_resume(folder):
+    for seeds in (1, 72):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        arguments = (
+            "sweep",
+            "study.toml",
+            "--no-figure",
+            "--seeds",
+            seeds,
+            "--coordinator",
+            address,
+        )
+        hosts = [
+            commands.start(folder, *arguments, "--processes", 2, "--process-id", i) for i in (0, 1)
+        ]
+        outcomes = [commands.finish(host) for host in hosts]
+        assert [(code, "Wrote" in output) for code, output in outcomes] == [
+            (0, True),
+            (0, False),
+        ], outcomes
+        assert_stored(folder, seeds)

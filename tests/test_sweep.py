@@ -1,0 +1,242 @@
+"""`sweep`, `evaluate` and `draw` give the right numbers, by any route."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from witnesses import Exact, assert_risk_close, dense_risk, hard_cases
+
+import jaxridge
+from jaxridge import Problem, designs, signals, spectra
+from jaxridge.execution import planning
+from jaxridge.execution.backend import Backend
+
+HARD = hard_cases()
+LAM = [-0.05, 0.0, 0.3, 20.0]
+K = [0, 3, 1]
+POWER_LAW = Problem(spectra.power_law(300, 1.0), signals.power_law(0.5), noise_std=0.5)
+
+
+def arrays(problem):
+    return np.asarray(problem.spectrum), np.asarray(problem.signal)
+
+
+def assert_matches_dense(result, problem, X, rtol=1e-9):
+    expected = np.transpose([dense_risk(X, *arrays(problem), lam) for lam in result.lam.values])
+    np.testing.assert_allclose(result.bias, expected[0], rtol=rtol)
+    np.testing.assert_allclose(result.unit_variance, expected[1], rtol=rtol)
+    np.testing.assert_allclose(
+        result.risk, expected[0] + problem.noise_std**2 * expected[1], rtol=rtol
+    )
+    for k in result.k.values if "k" in result.coords else ():
+        squares = np.linalg.svd(X[:, k:], compute_uv=False) ** 2
+        ends = [squares[-1] * (len(squares) == len(X)), squares[0]]
+        found = [result.tail_min.sel(k=k), result.tail_max.sel(k=k)]
+        np.testing.assert_allclose(found, ends, rtol=rtol)
+
+
+def assert_same(first, second, rtol=1e-10):
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], rtol=rtol, err_msg=name)
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_evaluate_matches_mpmath(name):
+    X, spectrum, signal = HARD[name]
+    exact, k = Exact(X), [0, 2, 4]
+    lam = np.array([0.99 * exact.pole, 0, -exact.pole, spectrum[0], 1.01 * exact.pole])
+    result = jaxridge.evaluate(Problem(spectrum, signal), X, lam=lam, k=k)
+    expected = np.transpose([exact.risk(spectrum, signal, value) for value in lam[:-1]])
+    assert_risk_close(result.bias[:-1], result.variance[:-1], expected, spectrum @ signal**2)
+    assert result.risk[-1] == np.inf
+    assert result.status.values.tolist() == [0, 0, 0, 0, 1]
+    for cut in k:
+        values = Exact(X[:, cut:]).eigenvalues
+        for value, found in zip(lam, result.condition.sel(k=cut).values, strict=True):
+            lowest = min(values) + value
+            truth = float((max(values) + value) / lowest) if lowest > 0 else np.inf
+            assert found == pytest.approx(truth, rel=1e-6) if truth < 1e7 else found > 0.99e7
+
+
+@pytest.mark.parametrize(
+    "spectrum",
+    [
+        spectra.power_law(120, 8.0),
+        spectra.power_law(120, 4.0, scale=1e100),
+        spectra.exponential(120, 3.0),
+        spectra.array(np.r_[[1e12] * 3, np.linspace(2, 1, 117)]),
+    ],
+)
+def test_streamed_sums_keep_their_accuracy_on_steep_spectra(spectrum):
+    problem = Problem(spectrum, signals.uniform())
+    exact = Exact(jaxridge.draw(problem, n=10, seed=0)[1])
+    lam = [0.99 * exact.pole, 0.0, -10 * exact.pole]
+    result = jaxridge.sweep(problem, n=10, lam=lam, seeds=1).isel(seed=0)
+    expected = np.transpose([exact.risk(*arrays(problem), value) for value in lam])
+    assert_risk_close(result.bias, result.variance, expected, problem.null_risk)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        "gaussian",
+        "rademacher",
+        "uniform",
+        "sphere",
+        "cosine",
+        "legendre",
+        designs.student_t(5),
+        jax.random.normal,
+    ],
+)
+def test_every_design_matches_a_dense_solve_of_its_draw(design):
+    problem = Problem(POWER_LAW.spectrum, POWER_LAW.signal, 0.5, design)
+    result = jaxridge.sweep(problem, n=20, lam=LAM, k=K, seeds=[7])
+    assert_matches_dense(result.sel(seed=7), *jaxridge.draw(problem, n=20, seed=7, k=K))
+
+
+@pytest.mark.parametrize("p", [5, 50, 3000])
+def test_a_plateau_matches_a_dense_solve_of_its_draw(p):
+    problem = Problem(spectra.spiked(p, 2, 9.0), signals.power_law(0.5))
+    shortened, X = jaxridge.draw(problem, n=60, seed=1, k=K)
+    assert X.shape == (60, min(p, 3 + 61))
+    assert shortened.null_risk == pytest.approx(problem.null_risk)
+    result = jaxridge.sweep(problem, n=60, lam=LAM, k=K, seeds=2)
+    assert_matches_dense(result.sel(seed=1), shortened, X)
+
+
+def test_axes_keep_their_order_and_scalars_are_not_dimensions():
+    result = jaxridge.sweep(POWER_LAW, n=20, lam=LAM, k=K, seeds=[9, 2])
+    assert result.condition.dims == ("seed", "lam", "k")
+    assert result.k.values.tolist() == K and result.seed.values.tolist() == [9, 2]
+    assert result.n == 20 and result.attrs["device"] == "cpu"
+    single = jaxridge.sweep(POWER_LAW, n=20, lam=0.3, seeds=3)
+    assert single.risk.dims == ("seed",) and "condition" not in single
+    assert single.attrs["method"] == "cholesky"
+    np.testing.assert_allclose(
+        single.risk.sel(seed=2), result.risk.sel(seed=2, lam=0.3), rtol=1e-11
+    )
+
+
+@pytest.mark.parametrize("lam", [[0.0], LAM])
+def test_a_learning_curve_crosses_n_equal_p(lam):
+    problem, sizes = (
+        Problem(spectra.power_law(24, 1.0), signals.uniform()),
+        [30, 4, 9, 15, 23, 24, 25],
+    )
+    result = jaxridge.sweep(problem, n=sizes, lam=lam, seeds=1).isel(seed=0)
+    X = jaxridge.draw(problem, n=30, seed=0)[1]
+    assert result.risk.dims == ("n", "lam")
+    for n in sizes:
+        inside = result.lam > -(np.linalg.svd(X[:n], compute_uv=False)[-1] ** 2)
+        np.testing.assert_array_equal(result.status.sel(n=n), ~inside)
+        assert_matches_dense(result.sel(n=n, lam=inside), problem, X[:n], rtol=1e-8)
+
+
+def test_a_smaller_sample_is_the_same_alone_or_in_a_list():
+    problem = Problem(spectra.spiked(3000, 2, 9.0), signals.power_law(0.5))
+    both = jaxridge.sweep(problem, n=[60, 25], lam=LAM, k=K, seeds=2)
+    assert_same(both.sel(n=60), jaxridge.sweep(problem, n=60, lam=LAM, k=K, seeds=2))
+    assert_matches_dense(both.sel(n=25, seed=1), *jaxridge.draw(problem, n=25, seed=1, k=K))
+
+
+def test_omitted_features_are_scored_but_not_fitted():
+    result = jaxridge.sweep(POWER_LAW, n=20, lam=0.0, features=[1, 12, 20, 30], seeds=1)
+    X, (spectrum, signal) = jaxridge.draw(POWER_LAW, n=20, seed=0)[1], arrays(POWER_LAW)
+    for m in result.features.values:
+        estimator = np.pad(np.linalg.pinv(X[:, :m]), ((0, 300 - m), (0, 0)))
+        cell = result.sel(features=m, seed=0)
+        np.testing.assert_allclose(
+            cell.bias, spectrum @ (signal - estimator @ X @ signal) ** 2, rtol=1e-8
+        )
+        np.testing.assert_allclose(cell.unit_variance, spectrum @ (estimator**2).sum(1), rtol=1e-8)
+
+
+def test_solvers_dtypes_blocks_and_the_accelerator_path_agree(monkeypatch):
+    def run(**options):
+        return jaxridge.sweep(POWER_LAW, n=20, lam=LAM, k=K, seeds=5, **options)
+
+    reference = run()
+    assert_same(run(solver="cholesky"), reference)
+    single = run(dtype="float32")
+    assert_same(single, reference, rtol=1e-3)
+    assert not np.allclose(single.risk, reference.risk, rtol=1e-10, atol=0)
+    monkeypatch.setattr(Backend, "detect", lambda: Backend(tuple(jax.devices()), threaded=False))
+    monkeypatch.setitem(planning._MAX_BATCH, "sharded", 4)
+    monkeypatch.setattr("jaxridge.execution.sources.Drawn.block_width", lambda *_: 64)
+    assert_same(run(), reference)
+
+
+def test_new_values_and_seed_counts_compile_nothing():
+    jaxridge.sweep(POWER_LAW, n=20, lam=LAM, k=K, seeds=2)
+    events = []
+
+    def listen(event, *_, **__):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    other = Problem(np.geomspace(5e7, 1e6, 300), np.random.default_rng(0).standard_normal(300), 2.0)
+    jaxridge.sweep(other, n=20, lam=[1.0, 2.0, 3.0, 4.0], k=[2, 0, 3], seeds=150)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert not [event for event in events if "compile" in event]
+    assert not jax.config.jax_enable_x64
+
+
+def test_an_infinite_spectrum_is_cut_where_that_changes_nothing():
+    def run(p):
+        problem = Problem(spectra.exponential(p, 0.3), signals.uniform())
+        return problem, jaxridge.sweep(problem, n=10, lam=[0.0, 0.1, 1.0], seeds=1).isel(seed=0)
+
+    result = run(math.inf)[1]
+    assert 100 < result.attrs["truncated_at"] < 400
+    assert_matches_dense(result, *jaxridge.draw(run(1000)[0], n=10, seed=0))
+    with pytest.raises(ValueError, match="finite `p`"):
+        jaxridge.sweep(Problem(spectra.power_law(math.inf, 2), signals.uniform()), n=10, lam=0.0)
+
+
+@pytest.mark.parametrize("rank", [30, 5])
+def test_a_covariance_keeps_the_callers_coordinates(rank):
+    rng = np.random.default_rng(0)
+    root, signal = rng.standard_normal((30, rank)), rng.standard_normal(30)
+    covariance = root @ root.T
+    problem, X = jaxridge.draw(Problem.from_covariance(covariance, signal), n=12, seed=0)
+    estimator = np.linalg.pinv(X, rcond=1e-10)
+    misfit = signal - estimator @ X @ signal
+    expected = misfit @ covariance @ misfit + np.trace(estimator.T @ covariance @ estimator)
+    np.testing.assert_allclose(jaxridge.evaluate(problem, X, lam=0.0).risk, expected, rtol=1e-9)
+    np.testing.assert_allclose(
+        jaxridge.sweep(problem, n=12, lam=0.0, seeds=1).risk, expected, rtol=1e-9
+    )
+
+
+def test_a_table_is_a_population_from_which_rows_are_drawn():
+    rng = np.random.default_rng(0)
+    table = rng.exponential(size=(2000, 6)) @ rng.standard_normal((6, 6)) + 3
+    theta, centred = rng.standard_normal(6), table - table.mean(0)
+    problem = Problem.from_data(table, table @ theta + 0.5 * rng.standard_normal(2000))
+    assert problem.noise_std == pytest.approx(0.5, rel=0.05)
+    np.testing.assert_allclose(
+        problem.spectrum, np.linalg.eigvalsh(centred.T @ centred / 2000)[::-1]
+    )
+    X = jaxridge.draw(problem, n=20, seed=3)[1]
+    distances = np.linalg.norm(X[:, None] - centred[None], axis=2)
+    assert distances.min(axis=1).max() < 1e-10 and len(set(distances.argmin(axis=1))) == 20
+    expected = np.sum((centred @ np.linalg.pinv(X)) ** 2) / 2000
+    found = jaxridge.sweep(problem, n=20, lam=0.0, seeds=[3]).unit_variance
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    with pytest.raises(ValueError, match="too small to be a population"):
+        Problem.from_data(table[:20], table[:20, 0])
+    with pytest.raises(ValueError, match="quarter"):
+        jaxridge.sweep(problem, n=600, lam=0.0)
+
+
+def test_unresolved_cells_are_inf_and_warn_once():
+    X, spectrum, signal = HARD["power law"]
+    X = np.vstack([X[:-1], X[0] + 1e-12 * X[-1]])
+    with pytest.warns(RuntimeWarning, match="2 of 5 cells") as caught:
+        result = jaxridge.evaluate(
+            Problem(spectrum, signal), X, lam=[0, 1e-40, 1, 2, 3], k=[0, 2, 4]
+        )
+    assert len(caught) == 1
+    assert result.status.values.tolist() == [2, 2, 0, 0, 0] and result.risk[0] == np.inf
