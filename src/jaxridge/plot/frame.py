@@ -70,7 +70,7 @@ def draw(ax: Axes, x: xr.DataArray, values: xr.DataArray, **style: Any) -> np.nd
     if np.isnan(centre).all():
         return centre
     marker = "o" if np.isfinite(centre).sum() <= 12 else ""
-    (line,) = ax.plot(x.values, centre, **{"marker": marker, "markersize": 4} | style)
+    (line,) = ax.plot(x.values, centre, marker=marker, markersize=4, **style)
     if values.sizes.get("seed", 1) > 1:
         low, high = (finite(end.values) for end in seed_band(values, BAND))
         if x.size > 1:

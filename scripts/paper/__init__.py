@@ -1,0 +1,1 @@
+"""The claims of "Benign overfitting in ridge regression", measured and judged."""
