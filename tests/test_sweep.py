@@ -240,3 +240,12 @@ def test_unresolved_cells_are_inf_and_warn_once():
         )
     assert len(caught) == 1
     assert result.status.values.tolist() == [2, 2, 0, 0, 0] and result.risk[0] == np.inf
+
+
+def test_singular_square_designs_get_the_minimum_norm_fit_from_cholesky_too():
+    X = np.sign(np.random.default_rng(0).standard_normal((400, 4, 4)))
+    spectrum = np.array([1, 0.3, 0.07, 0.011])
+    X *= np.sqrt(spectrum)
+    result = jaxridge.evaluate(Problem(spectrum, np.ones(4)), X, lam=0.0, solver="cholesky")
+    expected = (np.linalg.pinv(X, rcond=1e-10) ** 2).sum(axis=2) @ spectrum
+    np.testing.assert_allclose(result.variance, expected, rtol=1e-9)

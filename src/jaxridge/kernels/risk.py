@@ -51,7 +51,8 @@ def learning_curve(sample: Sample, lam: Float[Array, " lam"], sizes: Array) -> R
 def _risk(sample: Sample, factor: Factor, wide: bool) -> Risk:
     dtype = sample.head.dtype
     variance, variance_slack = (_wide_variance if wide else _tall_variance)(sample, factor)
-    good = epsilon(dtype) * variance_slack <= tolerance(dtype) * variance
+    # A singular matrix can give a negative variance, and with it a negative slack.
+    good = epsilon(dtype) * jnp.abs(variance_slack) <= tolerance(dtype) * variance
     errors = []
     for labels in sample.targets():
         error, slack = (_wide_error if wide else _tall_error)(sample, labels, factor, variance)
