@@ -158,6 +158,8 @@ def test_overview_of_a_family_keeps_names_as_text_and_each_grid(family):
     assert figure.axes[0].get_title() == r"\$10.0_^0.0\$, n = 12"
     np.testing.assert_array_equal(lines(figure.axes[0])["risk"][0], np.sort(LAM[:5] * 1.1))
     assert "variance" not in lines(figure.axes[0])  # there is no noise
+    unnamed = plot.overview(family.assign_coords(case=range(4)))
+    assert unnamed.axes[1].get_title() == "spike = 10, noise = 3, n = 12"
     assert sum(len(ax.images) for ax in figure.axes) == 2
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -105,7 +106,7 @@ def prescribed(problem: Problem, n: int, k: int, regime: str) -> float:
     return float(jaxridge.bounds(problem, n=n, lam=0.0, k=k)[f"lam_regime_{regime}"])
 
 
-def with_theory(problem: Problem, n: int, lam: object, k: object, **options: object) -> xr.Dataset:
+def with_theory(problem: Problem, n: int, lam: Any, k: Any, **options: Any) -> xr.Dataset:
     """A sweep, together with the variables that only `bounds` reports."""
     measured = jaxridge.sweep(problem, n=n, lam=lam, k=k, progress=False, **options)
     return jaxridge.bounds(problem, n=n, lam=lam, k=k).assign(measured)

@@ -21,10 +21,12 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def plain(value: Any) -> str:
+def plain(value: Any, digits: int = 6) -> str:
     """A label's value as text that Matplotlib will not read as mathematics."""
     value = np.asarray(value).item()
-    return f"{value:.6g}" if isinstance(value, float) else str(value).replace("$", r"\$")
+    if isinstance(value, float):
+        return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"  # 15900, not 1.59e+04
+    return str(value).replace("$", r"\$")
 
 
 def require(result: Any, name: str, source: str) -> None:

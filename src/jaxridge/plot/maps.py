@@ -10,7 +10,7 @@ from jaxridge.api.glossary import MEANINGS
 from jaxridge.api.summary import penalty_dim, summarize
 from jaxridge.plot import frame
 
-_MOST_TICKS = 6
+_MOST_TICKS = 5
 
 
 def rate_ratio(result: xr.Dataset, ax: Axes | None = None, *, part: str = "risk") -> Axes:
@@ -73,6 +73,15 @@ def _scale(table: np.ndarray, value: str) -> tuple[colors.Normalize, str]:
     return colors.LogNorm() if wide else colors.Normalize(), "viridis"
 
 
+def _short_labels(values: np.ndarray) -> list[str]:
+    """With three digits, or as many more as tell the values apart."""
+    for digits in range(3, 18):
+        labels = [frame.plain(value, digits) for value in values]
+        if len(set(labels)) == len(np.unique(values)):
+            break
+    return labels
+
+
 def _heat_map(
     ax: Axes,
     x: xr.DataArray,
@@ -87,7 +96,7 @@ def _heat_map(
     ax.set_facecolor("0.75")
     for axis, values in ((ax.xaxis, x), (ax.yaxis, y)):
         places = np.arange(0, values.size, -(-values.size // _MOST_TICKS))
-        axis.set_ticks(places, [frame.plain(value) for value in values.values[places]])
+        axis.set_ticks(places, _short_labels(values.values[places]))
         axis.set_label_text(MEANINGS.get(str(values.name), frame.plain(values.name)))
     if np.isnan(table).all():
         frame.say_empty(ax)

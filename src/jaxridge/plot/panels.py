@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxridge.api.grid import ORDER
 from jaxridge.api.summary import penalty_dim
 from jaxridge.plot import curves, frame, maps, theory
 
@@ -86,18 +87,17 @@ def _abscissa(result: xr.Dataset) -> str:
 
 
 def _title(result: xr.Dataset) -> str:
-    fixed = [name for name in ("n", "features", "lam") if name in result.coords]
-    parts = [
-        f"{name.replace('lam', 'λ')} = {frame.plain(result[name].values)}"
-        for name in fixed
-        if result[name].ndim == 0
-    ]
-    if "case" in result.coords and result.case.ndim == 0:
-        name = result.case.item()
-        parts.insert(
-            0, frame.plain(name[:_LONGEST_NAME]) if isinstance(name, str) else f"case {name}"
-        )
-    return ", ".join(parts)
+    """The case's name, or failing that its labels, and the axes that are fixed."""
+    fixed = {str(name): values.item() for name, values in result.coords.items() if not values.ndim}
+    case = fixed.get("case")
+    names = [name for name in fixed if name in ("n", "features", "lam")]
+    if not isinstance(case, str):
+        labels = [name for name in fixed if name not in (*ORDER, "null_risk")]
+        names = (labels[:3] or ["case"] * (case is not None)) + names
+    parts = [f"{'λ' if name == 'lam' else name} = {frame.plain(fixed[name])}" for name in names]
+    return ", ".join(
+        [frame.plain(case[:_LONGEST_NAME]), *parts] if isinstance(case, str) else parts
+    )
 
 
 def _split_panels(result: xr.Dataset) -> list[Panel]:
