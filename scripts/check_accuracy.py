@@ -38,7 +38,8 @@ def check(problems: int) -> tuple[Counter, dict[str, float]]:
                 result = jaxridge.evaluate(problem, X, lam=lam, solver=solver)
             good = result.status.values == 0
             errors = {
-                "bias": np.abs(result.bias.values - truth[0]) / (truth[0] + 1e-24 * problem.null_risk),
+                "bias": np.abs(result.bias.values - truth[0])
+                / (truth[0] + 1e-24 * problem.null_risk),
                 "variance": np.abs(result.unit_variance.values / truth[1] - 1),
             }
             worst = {name: max(worst[name], errors[name][good].max(initial=0)) for name in worst}

@@ -114,6 +114,12 @@ def test_errors_end_the_command_without_a_traceback(study):
     assert code == 1 and output.startswith("error: There is no study file")
 
 
+def test_a_console_without_greek_letters_still_gets_the_answer(study):
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    code, output = commands.run(study.parent, "bounds", "study.toml", environment=ascii_only)
+    assert code == 0 and "predicted best penalty" in output
+
+
 def test_help_imports_nothing_heavy():
     probe = "import sys, jaxridge.cli; print({'jax', 'numpy', 'xarray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"

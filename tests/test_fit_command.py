@@ -109,7 +109,7 @@ def test_overwrite_replaces_an_output(frame):
 
 def test_the_installed_command_fits_without_loading_jax_or_scikit_learn(frame):
     command = [sys.executable, "-X", "importtime", "-m", "jaxridge", "fit", "data.csv"]
-    command += ["--target", "Octane", "--coefficients", "c.csv"]
+    command += ["--target", "Octane", "--coefficients", "c.csv", "--figure", "f.svg"]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert "15 rows, 4 features" in result.stdout
     assert not re.search(r"\| +(jax|sklearn)$", result.stderr, re.MULTILINE)

@@ -243,9 +243,19 @@ def test_unresolved_cells_are_inf_and_warn_once():
 
 
 def test_singular_square_designs_get_the_minimum_norm_fit_from_cholesky_too():
-    X = np.sign(np.random.default_rng(0).standard_normal((400, 4, 4)))
-    spectrum = np.array([1, 0.3, 0.07, 0.011])
+    X = np.sign(np.random.default_rng(0).standard_normal((400, 8, 8)))
+    spectrum = np.exp(-1.5 * np.arange(8))
     X *= np.sqrt(spectrum)
-    result = jaxridge.evaluate(Problem(spectrum, np.ones(4)), X, lam=0.0, solver="cholesky")
+    result = jaxridge.evaluate(Problem(spectrum, np.ones(8)), X, lam=0.0, solver="cholesky")
     expected = (np.linalg.pinv(X, rcond=1e-10) ** 2).sum(axis=2) @ spectrum
-    np.testing.assert_allclose(result.variance, expected, rtol=1e-9)
+    np.testing.assert_allclose(result.variance, expected, rtol=1e-8)
+
+
+def test_splits_past_huge_spikes_are_as_accurate_as_without_them():
+    problem = Problem(np.r_[[1e12] * 3, np.linspace(2, 1, 117)], signals.uniform())
+    result = jaxridge.sweep(problem, n=10, lam=[0.0, 1.0, 2.0], k=[9, 3, 5, 2], seeds=1)
+    X = jaxridge.draw(problem, n=10, seed=0)[1]
+    for k in result.k.values:
+        values = Exact(X[:, k:], digits=60).eigenvalues
+        found = [result.tail_min.sel(k=k, seed=0), result.tail_max.sel(k=k, seed=0)]
+        np.testing.assert_allclose(found, [float(min(values)), float(max(values))], rtol=1e-11)

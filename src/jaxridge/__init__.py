@@ -3,8 +3,9 @@
 Names are imported on first use, so that `import jaxridge` and `jaxridge --help` stay quick.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jaxridge import lazy
 
 if TYPE_CHECKING:
     from jaxridge import designs, kernels, plot, signals, spectra
@@ -44,7 +45,7 @@ __all__ = [
     "sweep_many",
 ]
 
-_HOMES = {
+_HOMES: dict[str, tuple[str, ...]] = {
     "api.advice": ("advise",),
     "api.families": ("sweep_many",),
     "api.optimum": ("best_lam", "lam_grid"),
@@ -55,15 +56,8 @@ _HOMES = {
     "estimators": ("GroupRidgeCV", "RidgeCV"),
     "problem": ("Problem",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"jaxridge.{home}"), name)
-    if name in __all__:
-        return import_module(f"jaxridge.{name}")
-    raise AttributeError(f"module 'jaxridge' has no attribute {name!r}")
+_HOMES |= dict.fromkeys(("designs", "kernels", "plot", "signals", "spectra"), ())
+__getattr__ = lazy.exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

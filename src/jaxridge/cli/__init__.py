@@ -1,5 +1,6 @@
 """The `jaxridge` command. Heavy libraries are imported inside the commands that use them."""
 
+import io
 import os
 import signal
 import sys
@@ -41,6 +42,8 @@ def _options(
 
 def main() -> None:
     _reuse_compiled_code()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has a λ
     warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:

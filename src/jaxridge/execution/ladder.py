@@ -21,6 +21,8 @@ from jaxridge.kernels.sample import Sample
 
 _CHOLESKY_COST = 0.45  # of one penalty, as a share of an eigendecomposition
 _EXACT_SHAPES = 3  # more sizes than this are padded to a few shapes, which compile once each
+_WORTH_A_NEW_FACTOR = 3  # splits
+_MILD_CONDITION = 1e7
 _RESOLVED_CONDITION = 1e8  # above this, a condition number need only be known to be large
 
 
@@ -72,7 +74,7 @@ class Ladder:
             if self.job.dtype == "float64":
                 for seed in np.flatnonzero(self.unsettled(cells)):
                     sample = jax.tree.map(lambda leaf, seed=seed: leaf[seed], on_host())
-                    self._accurate(plain, sample, inputs, {k: v[seed] for k, v in cells.items()})
+                    self._accurate(form, sample, inputs, {k: v[seed] for k, v in cells.items()})
         return values
 
     def unsettled(self, cells: Values) -> np.ndarray:
@@ -114,17 +116,22 @@ class Ladder:
             cells[name][where] = value[: len(left)][where]
 
     def _accurate(self, form: Form, sample: Sample, inputs: Inputs, cells: Values) -> None:
+        plain = Form(form.wide, form.rows, form.features)
+
         def keep(found: dict, where: np.ndarray) -> None:
             for name, value in jax.device_get(found).items():
                 cells[name][where] = value[where] if value.ndim else value
 
         if (left := cells["status"] == Status.UNRESOLVED).any():
-            keep(stages.accurate(form, sample, inputs, left), left)
+            keep(stages.accurate(plain, sample, inputs, left), left)
         if self.job.lower_bounds and (left := self._loose_bounds(cells)).any():
-            keep(stages.accurate_columns(form, sample, inputs), left)
+            keep(stages.accurate_columns(plain, sample, inputs), left)
         if self.job.splits:
+            left = self._loose_splits(cells) & self._mild_splits(cells)
+            if form.wide and np.count_nonzero(left) >= _WORTH_A_NEW_FACTOR:
+                keep(stages.later_splits(form, sample, inputs, self.k[left].min()), left)
             for cut in np.unique(self.k[self._loose_splits(cells)]):
-                keep(stages.accurate_split(form, sample, inputs, cut), self.k == cut)
+                keep(stages.accurate_split(plain, sample, inputs, cut), self.k == cut)
 
     def _loose_splits(self, cells: Values) -> np.ndarray:
         """The splits whose error would show in an extreme, or in `condition` at some penalty."""
@@ -136,6 +143,14 @@ class Ladder:
         )
         huge = (lowest + error[..., None]) * _RESOLVED_CONDITION <= highest
         return ~(good & np.all((error[..., None] <= allowed * lowest) | huge, axis=-1))
+
+    @staticmethod
+    def _mild_splits(cells: Values) -> np.ndarray:
+        """The splits whose own tail seems conditioned well enough for the fast method."""
+        with np.errstate(invalid="ignore"):
+            return (
+                _MILD_CONDITION * (cells["smallest"] - cells["smallest_error"]) > cells["largest"]
+            )
 
     @staticmethod
     def _loose_bounds(cells: Values) -> np.ndarray:

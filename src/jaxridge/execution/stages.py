@@ -72,6 +72,15 @@ def accurate_columns(form: Form, sample: Sample, inputs: Inputs) -> dict[str, Ar
 
 
 @partial(jax.jit, static_argnums=0)
+def later_splits(form: Form, sample: Sample, inputs: Inputs, first: Array) -> dict[str, Array]:
+    """The fast method for the splits from `first` on, free of the large columns before it."""
+    sample = _view(form, sample, inputs).without_first(first)
+    eigen = Eigen.of(risk.small_gram(sample, wide=True))
+    found = splits.all_splits(sample, eigen, inputs.k, form.split_reach or 0, inputs.p, wide=True)
+    return found._asdict()
+
+
+@partial(jax.jit, static_argnums=0)
 def accurate_split(form: Form, sample: Sample, inputs: Inputs, k: Array) -> dict[str, Array]:
     sample = _view(form, sample, inputs)
     return splits.one_split(sample, *splits.tail_factor(sample, k))._asdict()

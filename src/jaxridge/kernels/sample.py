@@ -74,6 +74,14 @@ class Sample(NamedTuple):
             None if self.noise is None else vector(self.noise),
         )
 
+    def without_first(self, k: Array) -> "Sample":
+        """Zeros in place of the first `k` columns. The Gram matrices are summed anew."""
+        head = jnp.where((jnp.arange(len(self.spectrum)) >= k)[None], self.head, 0)
+        total = Grams.of(head, self.spectrum)
+        if self.rest is not None:
+            total = Grams(*map(jnp.add, total, self.rest))
+        return self._replace(head=head, total=total)
+
     def first_features(self, m: Array | int, padded: int) -> "Sample":
         """Fit only the first `m` columns, and score against all of θ. The head must be all of X."""
         fitted = jnp.arange(len(self.spectrum)) < m

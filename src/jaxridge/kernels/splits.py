@@ -111,7 +111,7 @@ def _smallest(
 
 def tail_factor(sample: Sample, k: Array) -> tuple[Graded, Float[Array, ""]]:
     """The graded factor of the head from column `k` on, and the scale it was divided by."""
-    tail = jnp.where((jnp.arange(sample.head.shape[1]) >= k)[None], sample.head, 0)
+    tail = sample.without_first(k).head
     scale = power_of_two(tail)
     return Graded.unprojected(tail / scale), scale
 

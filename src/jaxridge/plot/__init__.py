@@ -4,11 +4,16 @@ Each function takes a result and an optional `ax`, and returns the axes that it 
 chooses among them and returns a whole figure.
 """
 
-from jaxridge.plot.curves import learning_curve, model_size, risk
-from jaxridge.plot.fitting import error_curve
-from jaxridge.plot.maps import phase, rate_ratio
-from jaxridge.plot.panels import overview
-from jaxridge.plot.theory import certificates, mixture, splits
+from typing import TYPE_CHECKING
+
+from jaxridge import lazy
+
+if TYPE_CHECKING:
+    from jaxridge.plot.curves import learning_curve, model_size, risk
+    from jaxridge.plot.fitting import error_curve
+    from jaxridge.plot.maps import phase, rate_ratio
+    from jaxridge.plot.panels import overview
+    from jaxridge.plot.theory import certificates, mixture, splits
 
 __all__ = [
     "certificates",
@@ -22,3 +27,14 @@ __all__ = [
     "risk",
     "splits",
 ]
+
+__getattr__ = lazy.exports(
+    __name__,
+    {
+        "curves": ("learning_curve", "model_size", "risk"),
+        "fitting": ("error_curve",),
+        "maps": ("phase", "rate_ratio"),
+        "panels": ("overview",),
+        "theory": ("certificates", "mixture", "splits"),
+    },
+)
