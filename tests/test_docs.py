@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 from jaxridge.cli.study_file import read_study
@@ -20,7 +21,9 @@ def blocks(page, language):
 )
 def test_python_examples_run_and_the_readme_shows_their_output(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
     exec("\n".join(blocks(page, "python")), {})
+    plt.close("all")
     if page.name == "README.md":
         assert capsys.readouterr().out == "".join(blocks(page, "text"))
 
