@@ -16,7 +16,7 @@ _USABLE = 0.7  # of the free memory, which leaves room for fragmentation and for
 _NARROWEST_BLOCK = 64
 # Floating-point operations in a chunk: enough to hide the cost of starting it, and no more, since
 # a short sweep pays for a whole chunk.
-_CHUNK_WORK = {"threaded": 1e9, "sharded": 2e11}
+_CHUNK_WORK = {"threaded": 2e9, "sharded": 2e11}
 _MAX_BATCH = {"threaded": 64, "sharded": 1024}
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
@@ -66,7 +66,7 @@ def make_plan(job: Job, source: Source, backend: Backend, memory: int | None) ->
     m = min(source.n, source.head_width)
     work = m * (4 * source.n * (source.head_width + min(source.rest_width, 1e6)) + 20 * m * m)
     batch = 2 ** int(math.log2(np.clip(_CHUNK_WORK[mode] / work, 1, _MAX_BATCH[mode])))
-    block = source.block_width(max(2048, 4 * source.n) if backend.threaded else 4096)
+    block = source.block_width(max(1024, 4 * source.n) if backend.threaded else 4096)
     solver = "cholesky, one factor for all n" if ladder.curve_fits(job, source) else None
     workers = min(backend.workers, math.ceil(len(source) / (batch * devices)))
     plan = Plan(

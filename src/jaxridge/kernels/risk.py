@@ -87,7 +87,7 @@ def _wide_error(
     """‖θ − XᵀA⁻¹y‖²_Σ. The square is expanded only past the head, where little of θ is learned."""
     X, spectrum = sample.head, sample.spectrum
     dual = factor.solve(X @ labels.signal + labels.response)
-    error = spectrum @ (labels.signal - dual @ X) ** 2 + labels.energy
+    error = (labels.signal - dual @ X) ** 2 @ spectrum + labels.energy
     if sample.rest is not None:
         error += dual @ (sample.rest.weighted @ dual - 2 * labels.cross)
     labels_size = norm(jnp.abs(X) @ jnp.abs(labels.signal))
