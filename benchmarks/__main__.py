@@ -27,7 +27,7 @@ def product_rate() -> float:
     size = 8192 if on_gpu else 1500
     with jax.enable_x64(True):
         left, right = ((jnp if on_gpu else np).ones((size, size)) for _ in range(2))
-        times = timeit.repeat(lambda: jax.block_until_ready(left @ right), number=1, repeat=5)
+        times = timeit.repeat(lambda: jax.block_until_ready(left @ right), number=1, repeat=25)
     return 2 * size**3 / min(times)
 
 
