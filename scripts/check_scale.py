@@ -122,19 +122,23 @@ def equivalents():
 def kills():
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "jaxridge", "sweep", "negative_penalty", "--no-figure"]
-        command += ["--seeds", "1500", "-o"]
+        command += ["--seeds", "4000", "-o"]
         quietly = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.run([*command, "whole.nc"], check=True, **quietly)
-        chance, killed, lock = random.Random(0), 0, Path(folder, "killed.checkpoint", "command")
-        for _ in range(20):
-            lock.unlink(missing_ok=True)
-            process = subprocess.Popen([*command, "killed.nc"], **quietly)
-            while not lock.exists() and process.poll() is None:  # a kill during import tests little
+        chance, killed = random.Random(0), 0
+
+        def count_parts():
+            return len(list(Path(folder).glob("killed.checkpoint/seeds-*")))
+
+        for attempt in range(20):
+            before, process = count_parts(), subprocess.Popen([*command, "killed.nc"], **quietly)
+            # Every other kill waits for new work to be saved; the rest also hit the start.
+            while attempt % 2 and count_parts() == before and process.poll() is None:
                 time.sleep(0.02)
-            time.sleep(chance.uniform(0, 2.5))
+            time.sleep(chance.uniform(0, 1.2 if attempt % 2 else 5))
             process.kill()
             killed += process.wait() != 0
-        parts = len(list(lock.parent.glob("seeds-*")))
+        parts = count_parts()
         subprocess.run([*command, "killed.nc"], check=True, **quietly)
         whole, resumed = (jaxridge.load(Path(folder, name)) for name in ("whole.nc", "killed.nc"))
         print(f"{killed} kills, {parts} parts saved; identical: {whole.identical(resumed)}")

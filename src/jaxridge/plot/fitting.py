@@ -31,7 +31,7 @@ def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     shown = np.where(np.isfinite(errors), errors, np.nan)
     ax.plot(lams, shown.T, marker=".", markersize=4, alpha=1 if len(errors) <= 10 else 0.3)
     fitted = np.isfinite(errors).any(axis=0)
-    scale_penalties(ax, lams, lams[fitted].min())
+    scale_through_zero(ax, lams, lams[fitted].min())
     label = f"chosen λ = {chosen[0]:.4g}" if len(chosen) == 1 else "chosen λ"
     lowest = errors[np.arange(len(errors)), np.searchsorted(lams, chosen)]
     ax.plot(chosen, lowest, "o", color="black", fillstyle="none", markersize=9, label=label)
@@ -46,7 +46,7 @@ def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def scale_penalties(ax: Axes, lams: np.ndarray, least_fitted: float) -> None:
+def scale_through_zero(ax: Axes, lams: np.ndarray, least_fitted: float) -> None:
     sizes = abs(lams[lams != 0])
     if lams.min() <= 0 <= lams.max():
         ax.axvline(0, color="0.8", linewidth=1, zorder=0)

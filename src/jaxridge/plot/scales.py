@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jaxridge.plot.fitting import scale_penalties
+from jaxridge.plot.fitting import scale_through_zero
 
 _TICKS = 5
 _EVEN = 2  # a grid is even if its gaps are on average less than this multiple of equal ones
@@ -18,7 +18,7 @@ def scale_penalties(ax: Axes, lam: np.ndarray) -> None:
         scores = [_unevenness(np.log(lam - lam[0] + offset)) for offset in offsets]
         both_sides = _unevenness(np.arcsinh(lam / np.abs(lam[lam != 0]).min()))
         if lam[0] > 0 or both_sides < min(scores) / _EVEN:
-            scale_penalties(ax, lam, -np.abs(lam[lam != 0]).min())
+            scale_through_zero(ax, lam, -np.abs(lam[lam != 0]).min())
             return
         _scale_from_pole(ax, lam, offsets[np.argmin(scores)])
     if lam[0] < 0 <= lam[-1]:
