@@ -1,4 +1,4 @@
-"""Measure the documented figures on scale and predictions: python scripts/check_scale.py [NAME…]."""
+"""Measure the documented figures on scale: python scripts/check_scale.py [NAME…]."""
 
 import json
 import random
