@@ -162,7 +162,12 @@ def test_equivalents_solve_their_equation(problem, n, share):
     least = brentq(lambda x: d2(x) - n, -eig[-1] * (1 - 1e-9), eig.sum(), xtol=1e-300, maxiter=999)
     lam = share * -penalty(least) if n != problem.p else (1 + share) * eig[-1]
     kappa = brentq(
-        lambda x: penalty(x) - lam, least, 4 * eig.sum() + abs(lam), xtol=1e-300, maxiter=2000
+        lambda x: penalty(x) - lam,
+        least,
+        4 * eig.sum() + abs(lam),
+        xtol=1e-300,
+        maxiter=2000,
+        disp=False,
     )
     found = jaxridge.bounds(problem, n=n, lam=lam)
     bias = n / (n - d2(kappa)) * np.sum(eig * (theta * kappa / (eig + kappa)) ** 2)
