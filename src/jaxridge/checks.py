@@ -22,7 +22,9 @@ def real_array(name: str, values: Any, ndim: tuple[int, ...] = (1,)) -> np.ndarr
     if array.size == 0:
         raise ValueError(f"`{name}` is empty. Give at least one value.")
     array = array.astype(np.float64, copy=False)
-    if not np.isfinite(array).all():
+    with np.errstate(all="ignore"):
+        suspect = not np.isfinite(array.sum())  # quicker, on a large array, than the exact test
+    if suspect and not np.isfinite(array).all():
         where = tuple(np.argwhere(~np.isfinite(array))[0].tolist()) if array.ndim else ()
         label = f"{name}[{', '.join(map(str, where))}]" if where else name
         raise ValueError(f"`{label}` is {array[where]}. Give finite numbers only.")

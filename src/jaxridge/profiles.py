@@ -42,6 +42,9 @@ class Profile(eqx.Module):
     beta: float = 0.0
     gamma: float = 0.0
 
+    # Equinox makes a new module of each bound method, which would take most of a short call.
+    __getattribute__ = object.__getattribute__
+
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         """The profile of an array. A closing run of equal entries is stored as one number."""

@@ -1,6 +1,7 @@
 """Where a chunk of seeds runs: on threads of the CPU, or sharded over the local accelerators."""
 
 import os
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -65,12 +66,12 @@ class Backend:
         """`kernel(static, each[i], shared)` for every seed i of a chunk."""
         return batched(kernel, static, self.devices, each, shared)
 
-    def products(self, kernel: Callable, each: Any, shared: Any) -> Any:
+    def products(self, kernel: Callable, static: Hashable, each: Any, shared: Any = None) -> Any:
         """Like `over_seeds`, for a kernel of matrix products that NumPy can also run."""
         if self.threaded:
             with np.errstate(all="ignore"):
-                return kernel(None, jax.tree.map(np.asarray, each), shared)
-        return self.over_seeds(kernel, None, each, shared)
+                return kernel(static, jax.tree.map(np.asarray, each), shared)
+        return self.over_seeds(kernel, static, each, shared)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -124,16 +125,21 @@ def cores() -> int:
 
 def free_host_memory() -> int:
     """Bytes that this process may still take, within its container's or batch job's limit."""
-    free, own = psutil.virtual_memory().available, psutil.Process().memory_info().rss
-    for group in _control_groups():
-        for name in ("memory.max", "memory.limit_in_bytes"):
-            with suppress(OSError, ValueError):
-                # Not the group's own count of usage, which includes a cache that it would give up.
-                free = min(free, int((group / name).read_text()) - own)
-    return max(free, 0)
+    # Not the group's own count of usage, which includes a cache that it would give up.
+    within_limit = _memory_limit() - psutil.Process().memory_info().rss
+    return max(min(psutil.virtual_memory().available, within_limit), 0)
 
 
 @cache
+def _memory_limit() -> int:
+    limit = sys.maxsize
+    for group in _control_groups():
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                limit = min(limit, int((group / name).read_text()))
+    return limit
+
+
 def _control_groups() -> list[Path]:
     """This process's control groups and their ancestors, any of which may set a limit."""
     groups = []

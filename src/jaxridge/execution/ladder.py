@@ -1,10 +1,13 @@
 """One chunk of seeds, from the cheapest method up: each rung redoes only what the last one left.
 
-one Cholesky factor for all n  →  Cholesky  →  eigendecomposition  →  graded QR
+risk:    one Cholesky factor for all n → Cholesky → eigendecomposition → refined → graded QR
+splits:  downdated eigendecomposition → plain anchor → graded anchors → one graded QR each
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,14 +18,12 @@ from jaxridge.execution.job import Job, Values
 from jaxridge.execution.sources import Source
 from jaxridge.execution.stages import Form, Inputs
 from jaxridge.kernels import splits
+from jaxridge.kernels.factors import Eigen
 from jaxridge.kernels.precision import Status, loose_tolerance
-from jaxridge.kernels.risk import Risk
-from jaxridge.kernels.sample import Sample
+from jaxridge.kernels.sample import Sample, short_head
 
 _CHOLESKY_COST = 0.45  # of one penalty, as a share of an eigendecomposition
 _EXACT_SHAPES = 3  # more sizes than this are padded to a few shapes, which compile once each
-_WORTH_A_NEW_FACTOR = 3  # splits
-_MILD_CONDITION = 1e7
 _RESOLVED_CONDITION = 1e8  # above this, a condition number need only be known to be large
 
 
@@ -44,120 +45,164 @@ def curve_fits(job: Job, source: Source) -> list[int]:
 
 
 class Ladder:
+    """All the fits of a job, in one dtype."""
+
     def __init__(self, job: Job, source: Source, backend: Backend) -> None:
         self.job, self.source, self.backend = job, source, backend
         with np.errstate(over="ignore"):
             self.lam = np.clip(job.lam / source.units.gram, -1e300, 1e300).astype(job.dtype)
-        self.k = np.array(job.splits, np.int64)
-        self.p = np.int64(min(source.p, 2**62))
         self.curve = curve_fits(job, source)
+        self.fits = [Fit(self, n, features) for n, features in job.fits]
+        self.short_width = source.head_width
+        if source.wide and not job.features:
+            reach = max(fit.split_form.reach for fit in self.fits)
+            self.short_width = min(short_head(source.n, source.width, reach), source.head_width)
 
     def climb(self, samples: Sample, count: int) -> Values:
         """The values of the first `count` seeds of `samples`; the others only fill the batch."""
-        values = self.job.blank(count)
-        on_host = cache(lambda: jax.device_get(samples))
+        values, backend = self.job.blank(count), self.backend
+        short = backend.products(_shortened, self.short_width, samples)
+
+        @cache
+        def long() -> Sample:
+            return jax.device_get(backend.products(_shortened, self.source.head_width, samples))
+
         if self.curve:
             sizes = np.array(self.job.n)[self.curve]
-            form = self.form(int(sizes.max()), None)._replace(solver="cholesky")
-            found = self.backend.over_seeds(stages.curve, form, samples, self.inputs(sizes, None))
-            for name, value in jax.device_get(found).items():
-                values[name][:, self.curve] = value[:count]
-        left = np.any(values["status"] == Status.UNRESOLVED, axis=(0, 2))
-        for fit in np.flatnonzero(left):
-            n, features = self.job.fits[fit]
-            cells = {name: value[:, fit] for name, value in values.items()}
-            form, inputs = self.form(n, features), self.inputs(n, features)
-            self._fast(form, samples, inputs, cells)
-            plain = Form(form.wide, form.rows, form.features)
-            if form.solver == "cholesky" and np.any(cells["status"] == Status.UNRESOLVED):
-                self._fast(plain, samples, inputs, cells)
+            largest = self.fits[self.curve[sizes.argmax()]]
+            inputs = largest.inputs._replace(n=sizes)
+            found = backend.over_seeds(stages.curve, largest.form, short, inputs)
+            for name, value in found._asdict().items():
+                values[name][:, self.curve] = np.asarray(value)[:count]
+        for index in np.flatnonzero(np.any(_unresolved(values), axis=(0, 2))):
+            fit, cells = self.fits[index], {name: v[:, index] for name, v in values.items()}
+            fit.in_batch(short, samples, cells)
             if self.job.dtype == "float64":
                 for seed in np.flatnonzero(self.unsettled(cells)):
-                    sample = jax.tree.map(lambda leaf, seed=seed: leaf[seed], on_host())
-                    self._accurate(form, sample, inputs, {k: v[seed] for k, v in cells.items()})
+                    sample = jax.tree.map(lambda leaf, seed=seed: leaf[seed], long())
+                    fit.alone(sample, {name: value[seed] for name, value in cells.items()})
         return values
 
     def unsettled(self, cells: Values) -> np.ndarray:
         """Which seeds still have a value that may not be trusted."""
-        doubts = [cells["status"] == Status.UNRESOLVED]
-        doubts += [self._loose_splits(cells)] if self.job.splits else []
-        doubts += [self._loose_bounds(cells)] if self.job.lower_bounds else []
+        doubts = [_unresolved(cells)]
+        doubts += [_loose_splits(cells, self.lam)] if self.job.splits else []
+        doubts += [_loose_bounds(cells)] if self.job.lower_bounds else []
         return np.any([doubt.reshape(len(doubt), -1).any(axis=1) for doubt in doubts], axis=0)
 
-    def form(self, n: int, features: int | None) -> Form:
-        job, source = self.job, self.source
-        wide = min(source.p, features or math.inf) > n
-        rows = None
-        if len(job.n) > 1:
-            # Rows of padding would count as eigenvalues of the tails, but never enter XᵀX.
-            exact = job.splits or job.lower_bounds or (wide and len(job.n) <= _EXACT_SHAPES)
-            rows = n if exact else min(_bucket(n), source.n) if wide else source.n
-        if features is not None:
-            features = min(_bucket(features), source.head_width)
-        explicit = [cut for cut in job.splits if cut < source.p]
-        return Form(
-            wide,
-            rows,
-            features,
-            first_solver(job),
-            splits.reach(explicit, n) if job.splits else None,
-            max(cut for cut in job.splits if cut <= min(n, source.p)) if job.certify else None,
-            job.lower_bounds,
+
+class Fit:
+    """The rungs for one sample size and number of features. They write into `cells`."""
+
+    def __init__(self, ladder: Ladder, n: int, features: int | None) -> None:
+        job, source = ladder.job, ladder.source
+        self.job, self.backend, self.lam = job, ladder.backend, ladder.lam
+        self.k, p = np.array(job.splits, np.int64), min(source.p, 2**62)
+        self.form = _form(job, source, n, features)
+        self.inputs = Inputs(self.lam, np.int64(n), np.int64(features or 0), np.int64(p))
+        reach = splits.reach((cut for cut in job.splits if cut < p), n)
+        self.split_form = self.form._replace(reach=reach)
+        self.facts_form = self.form._replace(reach=int(self.k[self.k <= min(n, p)].max(initial=0)))
+        deepest_regular = self.k[self.k <= min(reach, p - n)].max(initial=0)
+        self.split_inputs = self.inputs._replace(k=self.k, anchor=deepest_regular)
+
+    def in_batch(self, short: Sample, whole: Sample, cells: Values) -> None:
+        job, careful = self.job, self.form.wide and self.job.dtype == "float64"
+
+        def run(stage: Callable, each: Any) -> Any:
+            return self.backend.over_seeds(stage, self.form, each, self.inputs)
+
+        def run_on_splits(stage: Callable, each: Any, form: Form = self.split_form) -> Any:
+            return self.backend.over_seeds(stage, form, each, self.split_inputs)
+
+        if first_solver(job) == "cholesky":
+            _keep(cells, run(stages.by_cholesky, short), _unresolved(cells))
+        if not (job.splits or job.lower_bounds or _unresolved(cells).any()):
+            return
+        found, eigen = run(stages.by_eigh, short)
+        _keep(cells, found, _unresolved(cells))
+        everyone = np.ones(len(cells["status"]), bool)
+        if careful and (left := _unresolved(cells)).any():
+            _keep(cells, run(stages.refined, (short, eigen)), left)
+        if job.lower_bounds:
+            _keep(cells, run(stages.column_bounds, (whole, eigen)), everyone)
+        if job.certify:
+            _keep(cells, run_on_splits(stages.split_facts, short, self.facts_form), everyone)
+        if job.splits:
+            if (mild := self._may_downdate(eigen)[: len(everyone)]).any():
+                _keep(cells, run_on_splits(stages.downdated_splits, (short, eigen)), mild)
+            if careful and (left := _loose_splits(cells, self.lam)).any():
+                _keep(cells, run_on_splits(stages.anchored_splits, short), left)
+
+    def alone(self, sample: Sample, cells: Values) -> None:
+        if (left := _unresolved(cells)).any():
+            _keep(cells, stages.graded_risk(self.form, sample, self.inputs, left), left)
+        if self.job.lower_bounds and (left := _loose_bounds(cells)).any():
+            _keep(cells, stages.graded_columns(self.form, sample, self.inputs), left)
+        for cut in np.unique(self.k)[::-1]:
+            inputs, here = self.split_inputs._replace(anchor=cut), self.k == cut
+            left = _loose_splits(cells, self.lam) & (self.k <= cut)
+            shared = self.form.wide and cut <= self.split_form.reach and np.any(left & ~here)
+            if shared and left[here].any():
+                _keep(cells, stages.graded_splits(self.split_form, sample, inputs), left)
+                left = _loose_splits(cells, self.lam)
+            if left[here].any():
+                found = stages.graded_split(self.form, sample, inputs._replace(k=None))
+                _keep(cells, jax.tree.map(lambda value: np.full(len(self.k), value), found), here)
+
+    def _may_downdate(self, eigen: Eigen) -> np.ndarray:
+        """The seeds for which that is worth trying: no tail has a larger least eigenvalue."""
+        d = np.asarray(eigen.values)
+        return (splits.downdate_error(d) <= _split_tolerance(self.lam) * d[:, 0]) | (
+            not self.form.wide
         )
 
-    def inputs(self, n: int | np.ndarray, features: int | None) -> Inputs:
-        return Inputs(self.lam, self.k, np.asarray(n, np.int64), np.int64(features or 0), self.p)
 
-    def _fast(self, form: Form, samples: Sample, inputs: Inputs, cells: Values) -> None:
-        found = jax.device_get(self.backend.over_seeds(stages.fast, form, samples, inputs))
-        left = cells["status"] == Status.UNRESOLVED
-        for name, value in found.items():
-            where = left if name in Risk._fields else slice(None)
-            cells[name][where] = value[: len(left)][where]
-
-    def _accurate(self, form: Form, sample: Sample, inputs: Inputs, cells: Values) -> None:
-        plain = Form(form.wide, form.rows, form.features)
-
-        def keep(found: dict, where: np.ndarray) -> None:
-            for name, value in jax.device_get(found).items():
-                cells[name][where] = value[where] if value.ndim else value
-
-        if (left := cells["status"] == Status.UNRESOLVED).any():
-            keep(stages.accurate(plain, sample, inputs, left), left)
-        if self.job.lower_bounds and (left := self._loose_bounds(cells)).any():
-            keep(stages.accurate_columns(plain, sample, inputs), left)
-        if self.job.splits:
-            left = self._loose_splits(cells) & self._mild_splits(cells)
-            if form.wide and np.count_nonzero(left) >= _WORTH_A_NEW_FACTOR:
-                keep(stages.later_splits(form, sample, inputs, self.k[left].min()), left)
-            for cut in np.unique(self.k[self._loose_splits(cells)]):
-                keep(stages.accurate_split(plain, sample, inputs, cut), self.k == cut)
-
-    def _loose_splits(self, cells: Values) -> np.ndarray:
-        """The splits whose error would show in an extreme, or in `condition` at some penalty."""
-        allowed, error = loose_tolerance(np.dtype(self.job.dtype)), cells["smallest_error"]
-        good = error <= allowed / 10 * cells["smallest"]
-        good &= cells["largest_error"] <= allowed / 10 * cells["largest"]
-        lowest, highest = (
-            np.abs(cells[end][..., None] + self.lam) for end in ("smallest", "largest")
-        )
-        huge = (lowest + error[..., None]) * _RESOLVED_CONDITION <= highest
-        return ~(good & np.all((error[..., None] <= allowed * lowest) | huge, axis=-1))
-
-    @staticmethod
-    def _mild_splits(cells: Values) -> np.ndarray:
-        """The splits whose own tail seems conditioned well enough for the fast method."""
-        with np.errstate(invalid="ignore"):
-            return (
-                _MILD_CONDITION * (cells["smallest"] - cells["smallest_error"]) > cells["largest"]
-            )
-
-    @staticmethod
-    def _loose_bounds(cells: Values) -> np.ndarray:
-        return np.isnan(cells["bias_floor"]) & (cells["status"] == Status.GOOD)
+def _form(job: Job, source: Source, n: int, features: int | None) -> Form:
+    wide, rows = min(source.p, features or math.inf) > n, None
+    if len(job.n) > 1:
+        # Rows of padding would count as eigenvalues of the tails, but never enter XᵀX.
+        exact = job.splits or job.lower_bounds or (wide and len(job.n) <= _EXACT_SHAPES)
+        rows = n if exact else min(_bucket(n), source.n) if wide else source.n
+    return Form(wide, rows, features and min(_bucket(features), source.head_width))
 
 
 def _bucket(size: int) -> int:
     """The next of 32, 48, 64, 96, 128, …"""
     power = 2 ** max(5, (size - 1).bit_length())
     return power * 3 // 4 if 32 < size <= power * 3 // 4 else power
+
+
+def _shortened(width: int, sample: Sample, _: None) -> Sample:
+    return sample.shortened(width)
+
+
+def _keep(cells: Values, found: Any, where: np.ndarray) -> None:
+    for name, value in found._asdict().items():
+        cells[name][where] = np.asarray(value)[: len(where)][where]
+
+
+def _unresolved(cells: Values) -> np.ndarray:
+    return cells["status"] == Status.UNRESOLVED.value  # NumPy is slow to convert an enum
+
+
+def _loose_bounds(cells: Values) -> np.ndarray:
+    return np.isnan(cells["bias_floor"]) & (cells["status"] == Status.GOOD)
+
+
+def _split_tolerance(lam: np.ndarray) -> float:
+    return loose_tolerance(lam.dtype) / 10
+
+
+def _loose_splits(cells: Values, lam: np.ndarray) -> np.ndarray:
+    """The splits whose error would show in an extreme, or in `condition` at some penalty."""
+    error = cells["smallest_error"]
+    good = error <= _split_tolerance(lam) * cells["smallest"]
+    good &= cells["largest_error"] <= _split_tolerance(lam) * cells["largest"]
+    negative, error = lam[lam < 0], error[..., None]
+    with np.errstate(invalid="ignore"):
+        lowest, highest = (
+            np.abs(cells[end][..., None] + negative) for end in ("smallest", "largest")
+        )
+        huge = (lowest + error) * _RESOLVED_CONDITION <= highest
+    return ~(good & np.all((error <= loose_tolerance(lam.dtype) * lowest) | huge, axis=-1))

@@ -14,9 +14,10 @@ from jaxridge.execution.sources import Source
 
 _USABLE = 0.7  # of the free memory, which leaves room for fragmentation and for other programs
 _NARROWEST_BLOCK = 64
-# Floating-point operations in a chunk: enough to hide the cost of starting it, and no more, since
-# a short sweep pays for a whole chunk.
-_CHUNK_WORK = {"threaded": 2e9, "sharded": 2e11}
+# The work in a chunk, in floating-point operations of a matrix product: enough to hide the cost of
+# starting it, and no more, since a short sweep pays for a whole chunk.
+_CHUNK_WORK = {"threaded": 1.2e9, "sharded": 2e11}
+_BLOCK_ENTRIES = 300_000  # on a CPU, so that a block stays in the cache
 _MAX_BATCH = {"threaded": 64, "sharded": 1024}
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
@@ -63,10 +64,10 @@ def make_plan(job: Job, source: Source, backend: Backend, memory: int | None) ->
     if backend.devices[0].platform == "cpu":
         budget -= result_bytes
     mode, devices = "threaded" if backend.threaded else "sharded", len(backend.devices)
-    m = min(source.n, source.head_width)
-    work = m * (4 * source.n * (source.head_width + min(source.rest_width, 1e6)) + 20 * m * m)
+    work = _seed_work(source)
     batch = 2 ** int(math.log2(np.clip(_CHUNK_WORK[mode] / work, 1, _MAX_BATCH[mode])))
-    block = source.block_width(max(1024, 4 * source.n) if backend.threaded else 4096)
+    cached = max(_BLOCK_ENTRIES // source.n, 4 * source.n)
+    block = source.block_width(min(cached, 4096) if backend.threaded else 4096)
     solver = "cholesky, one factor for all n" if ladder.curve_fits(job, source) else None
     workers = min(backend.workers, math.ceil(len(source) / (batch * devices)))
     plan = Plan(
@@ -75,7 +76,7 @@ def make_plan(job: Job, source: Source, backend: Backend, memory: int | None) ->
         len(source),
         batch * devices,
         workers,
-        source.head_width,
+        source.held(block),
         block,
         0,
         result_bytes,
@@ -92,7 +93,7 @@ def make_plan(job: Job, source: Source, backend: Backend, memory: int | None) ->
                 f"{source.n:,} rows of {source.head_width:,} columns: lower `n` or the largest "
                 "`k`, or lower `p` if the design or an option needs every column."
             )
-    return replace(plan, working_bytes=needed)
+    return replace(plan, head_columns=source.held(plan.block_columns), working_bytes=needed)
 
 
 def check_result_fits(job: Job, seeds: int, memory: int | None) -> int:
@@ -117,8 +118,15 @@ def check_room_for_result(needed: int, contents: str, memory: int | None) -> Non
         )
 
 
+def _seed_work(source: Source) -> float:
+    """The draw, the Gram matrices and the eigendecomposition, with constants measured on a CPU."""
+    m, entries = min(source.n, source.width), source.n * min(source.width, 10**6)
+    return entries * (200 + 2 * m) + m * m * (3200 + 8 * m) + 4e6
+
+
 def _working_bytes(job: Job, source: Source, plan: Plan) -> int:
-    n, head, m = source.n, source.head_width, min(source.n, source.head_width)
+    n, m = source.n, min(source.n, source.head_width)
+    head = source.held(plan.block_columns)
     lanes = len(job.lam) * (3 if job.sample_noise else 1)
     lanes = max(lanes, len(ladder.curve_fits(job, source)))
     reach = min(max(job.splits, default=0), 2 * n + 64, head)

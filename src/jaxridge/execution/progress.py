@@ -55,11 +55,13 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
 
     def _start_bar(self) -> Any:
-        from rich import console, progress
+        from rich.console import Console
 
-        screen = console.Console(stderr=True)
+        screen = Console(stderr=True)
         if not (screen.is_terminal or screen.is_jupyter):
             return None
+        from rich import progress
+
         bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

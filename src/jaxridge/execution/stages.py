@@ -1,4 +1,4 @@
-"""The compiled steps of a chunk. Each takes a static `Form`, one seed's sample, and `Inputs`."""
+"""The compiled steps of a chunk. Each takes a static `Form`, one seed's arrays, and `Inputs`."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,8 +9,15 @@ from jaxtyping import Array
 
 from jaxridge.kernels import columns, heads, risk, splits
 from jaxridge.kernels.accurate import accurate_risk
+from jaxridge.kernels.anchored import Anchor, from_anchor
+from jaxridge.kernels.columns import ColumnBounds
 from jaxridge.kernels.factors import Eigen
+from jaxridge.kernels.refined import refined_risk
+from jaxridge.kernels.risk import Risk
 from jaxridge.kernels.sample import Sample
+from jaxridge.kernels.splits import Extremes
+
+Factored = tuple[Sample, Eigen]
 
 
 class Form(NamedTuple):
@@ -19,71 +26,82 @@ class Form(NamedTuple):
     wide: bool
     rows: int | None  # padded; None keeps the sample's own
     features: int | None  # padded; None fits every column
-    solver: str = "eigh"
-    split_reach: int | None = None
-    certified_reach: int | None = None
-    lower_bounds: bool = False
+    reach: int = 0  # the largest split, in the steps that take many
 
 
 class Inputs(NamedTuple):
     lam: Any
-    k: Any
     n: Any
     features: Any
     p: Any
+    k: Any = None  # only in the steps on splits, so that the others serve any number of them
+    anchor: Any = None
 
 
-def fast(form: Form, sample: Sample, inputs: Inputs) -> dict[str, Array]:
-    sample, lam = _view(form, sample, inputs), inputs.lam
-    eigen = Eigen.of(risk.small_gram(sample, form.wide))  # compiled away if nothing uses it
-    if form.solver == "eigh":
-        values = risk.by_eigh(sample, eigen, lam, form.wide)._asdict()
-    else:
-        values = risk.by_cholesky(sample, lam, form.wide)._asdict()
-    if form.split_reach is not None:
-        found = splits.all_splits(sample, eigen, inputs.k, form.split_reach, inputs.p, form.wide)
-        values |= found._asdict()
-    if form.certified_reach is not None:
-        values |= heads.split_facts(sample, inputs.k, form.certified_reach)._asdict()
-    if form.lower_bounds:
-        bounds, good = columns.fast_column_bounds(sample, eigen, lam, form.wide)
-        values |= {name: jnp.where(good, v, jnp.nan) for name, v in bounds._asdict().items()}
-    return values
-
-
-def curve(form: Form, sample: Sample, inputs: Inputs) -> dict[str, Array]:
+def curve(form: Form, sample: Sample, inputs: Inputs) -> Risk:
     """The risk at every size in `inputs.n`, with the axes (n, lam)."""
     largest = _view(form, sample, inputs._replace(n=inputs.n.max()))
     found = risk.learning_curve(largest, inputs.lam, inputs.n)
-    return {name: value.swapaxes(0, 1) for name, value in found._asdict().items()}
+    return jax.tree.map(lambda value: value.swapaxes(0, 1), found)
 
 
-# The accurate stages take one seed at a time, so that they really skip what is not wanted.
+def by_cholesky(form: Form, sample: Sample, inputs: Inputs) -> Risk:
+    return risk.by_cholesky(_view(form, sample, inputs), inputs.lam, form.wide)
 
 
-@partial(jax.jit, static_argnums=0)
-def accurate(form: Form, sample: Sample, inputs: Inputs, wanted: Array) -> dict[str, Array]:
-    return accurate_risk(_view(form, sample, inputs), inputs.lam, wanted)._asdict()
-
-
-@partial(jax.jit, static_argnums=0)
-def accurate_columns(form: Form, sample: Sample, inputs: Inputs) -> dict[str, Array]:
-    return columns.accurate_column_bounds(_view(form, sample, inputs), inputs.lam)._asdict()
-
-
-@partial(jax.jit, static_argnums=0)
-def later_splits(form: Form, sample: Sample, inputs: Inputs, first: Array) -> dict[str, Array]:
-    """The fast method for the splits from `first` on, free of the large columns before it."""
-    sample = _view(form, sample, inputs).without_first(first)
-    eigen = Eigen.of(risk.small_gram(sample, wide=True))
-    found = splits.all_splits(sample, eigen, inputs.k, form.split_reach or 0, inputs.p, wide=True)
-    return found._asdict()
-
-
-@partial(jax.jit, static_argnums=0)
-def accurate_split(form: Form, sample: Sample, inputs: Inputs, k: Array) -> dict[str, Array]:
+def by_eigh(form: Form, sample: Sample, inputs: Inputs) -> tuple[Risk, Eigen]:
     sample = _view(form, sample, inputs)
-    return splits.one_split(sample, *splits.tail_factor(sample, k))._asdict()
+    eigen = Eigen.of(risk.small_gram(sample, form.wide))
+    return risk.by_eigh(sample, eigen, inputs.lam, form.wide), eigen
+
+
+def refined(form: Form, each: Factored, inputs: Inputs) -> Risk:
+    return refined_risk(_view(form, each[0], inputs), each[1], inputs.lam)
+
+
+def downdated_splits(form: Form, each: Factored, inputs: Inputs) -> Extremes:
+    sample = _view(form, each[0], inputs)
+    return splits.all_splits(sample, each[1], inputs.k, form.reach, inputs.p, form.wide)
+
+
+def anchored_splits(form: Form, sample: Sample, inputs: Inputs) -> Extremes:
+    sample = _view(form, sample, inputs)
+    return from_anchor(sample, Anchor.plain(sample, inputs.anchor), inputs.k, form.reach, inputs.p)
+
+
+def split_facts(form: Form, sample: Sample, inputs: Inputs) -> heads.SplitFacts:
+    return heads.split_facts(_view(form, sample, inputs), inputs.k, form.reach)
+
+
+def column_bounds(form: Form, each: Factored, inputs: Inputs) -> ColumnBounds:
+    sample = _view(form, each[0], inputs)
+    bounds, good = columns.fast_column_bounds(sample, each[1], inputs.lam, form.wide)
+    return jax.tree.map(lambda value: jnp.where(good, value, jnp.nan), bounds)
+
+
+# The graded steps take one seed at a time, so that they really skip what is not wanted.
+
+
+@partial(jax.jit, static_argnums=0)
+def graded_risk(form: Form, sample: Sample, inputs: Inputs, wanted: Array) -> Risk:
+    return accurate_risk(_view(form, sample, inputs), inputs.lam, wanted)
+
+
+@partial(jax.jit, static_argnums=0)
+def graded_columns(form: Form, sample: Sample, inputs: Inputs) -> ColumnBounds:
+    return columns.accurate_column_bounds(_view(form, sample, inputs), inputs.lam)
+
+
+@partial(jax.jit, static_argnums=0)
+def graded_splits(form: Form, sample: Sample, inputs: Inputs) -> Extremes:
+    sample = _view(form, sample, inputs)
+    return from_anchor(sample, Anchor.graded(sample, inputs.anchor), inputs.k, form.reach, inputs.p)
+
+
+@partial(jax.jit, static_argnums=0)
+def graded_split(form: Form, sample: Sample, inputs: Inputs) -> Extremes:
+    sample = _view(form, sample, inputs)
+    return splits.one_split(sample, *splits.tail_factor(sample, inputs.anchor))
 
 
 def _view(form: Form, sample: Sample, inputs: Inputs) -> Sample:

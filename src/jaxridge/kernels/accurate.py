@@ -33,9 +33,9 @@ class Rotated(NamedTuple):
         columns, weights = factor.rows, sample.spectrum[factor.order]
         if sample.rest is not None:
             rest_gram = factor.rotate_gram(sample.rest.plain)
-            values, vectors = jnp.linalg.eigh(sample.rest.weighted)
-            columns = jnp.hstack([columns, factor.rotate(vectors)])
-            weights = jnp.concatenate([weights, jnp.maximum(values, 0)])
+            root, size = _root(sample.rest.weighted)
+            columns = jnp.hstack([columns, factor.rotate(root)])
+            weights = jnp.concatenate([weights, jnp.full(len(root), size)])
         inverse = factor.pivot_inverse()
         return cls(sample, factor, gram + rest_gram, rest_gram, inverse, columns, weights)
 
@@ -129,6 +129,15 @@ def _attempt(sample: Sample, lam: Array, wanted: Array) -> tuple[Risk, Array]:
         return _unresolved(sample), jnp.array(False)
 
     return lax.map(lambda cell: lax.cond(cell[1], solve, skip, cell[0]), (lam, wanted))
+
+
+def _root(gram: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
+    """L and s with s·LLᵀ = `gram`, to within its rounding error even if it is singular."""
+    size = jnp.trace(gram)
+    rounding = 4 * epsilon(gram.dtype) * jnp.eye(len(gram), dtype=gram.dtype)
+    # So small a matrix has lost entries to underflow, and may no longer be semi-definite.
+    unit = jnp.where(size * epsilon(gram.dtype) > jnp.finfo(gram.dtype).tiny, gram / size, 0)
+    return jnp.linalg.cholesky(unit + rounding), size
 
 
 def _unresolved(sample: Sample) -> Risk:

@@ -7,13 +7,15 @@ beyond the rank are projected out, so λ may be zero or negative for a design of
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve, qr
 from jaxtyping import Array, Bool, Float, Integer
 
-from jaxridge.kernels.precision import epsilon
+from jaxridge.kernels.precision import any_in_batch, epsilon
+from jaxridge.kernels.sample import by_row
+
+_PLAINLY_INDEPENDENT = 1e-4  # the least share of its column that such a pivot keeps
 
 
 class Graded(NamedTuple):
@@ -30,6 +32,12 @@ class Graded(NamedTuple):
     @classmethod
     def of(cls, X: Float[Array, "n p"]) -> "Graded":
         """The factor of X, whose rank is judged with every column at unit length."""
+        plain = cls.unprojected(X)
+        clear = plain.live & (plain.scales > _PLAINLY_INDEPENDENT * plain.sizes[: len(plain.live)])
+        return lax.cond(any_in_batch(~clear), lambda: cls._projected(X), lambda: plain)
+
+    @classmethod
+    def _projected(cls, X: Float[Array, "n p"]) -> "Graded":
         sizes = column_norms(X)
         unit = X / jnp.where(sizes > 0, sizes, 1)[None]
         # Householder's method keeps small rows accurate if the large ones come first.
@@ -55,7 +63,7 @@ class Graded(NamedTuple):
 
     def rotate(self, columns: Float[Array, "n *c"]) -> Float[Array, "m *c"]:
         """Vectors over the observations, in the coordinates of `rows`."""
-        return _by_row(self.live / self.scales, self.basis.T @ columns)
+        return by_row(self.live / self.scales, self.basis.T @ columns)
 
     def rotate_gram(self, gram: Float[Array, "n n"]) -> Float[Array, "m m"]:
         return self.rotate(self.rotate(gram).T)
@@ -98,19 +106,19 @@ class Shifted(NamedTuple):
 
     def solve(self, rotated: Float[Array, "m *c"]) -> Float[Array, "m *c"]:
         """S·A⁻¹y for `rotated` = D⁻¹y. The methods below turn it into what formulas need."""
-        return cho_solve((self.root, True), _by_row(self.share, rotated))
+        return cho_solve((self.root, True), by_row(self.share, rotated))
 
     def dual(self, solution: Array) -> Array:
         """A⁻¹y."""
-        return _by_row(1 / self.sizes, solution)
+        return by_row(1 / self.sizes, solution)
 
     def loading(self, solution: Array) -> Array:
         """D·A⁻¹y, whose product with `rows` gives the coefficients."""
-        return _by_row(self.share, solution)
+        return by_row(self.share, solution)
 
     def residual(self, solution: Array) -> Array:
         """D⁻¹·λA⁻¹y, the rotated training residual, with no subtraction."""
-        return _by_row(self.penalty / self.share, solution)
+        return by_row(self.penalty / self.share, solution)
 
     def past_pole(self) -> Bool[Array, ""]:
         return ~jnp.all(jnp.diagonal(self.root) > 0)
@@ -123,10 +131,6 @@ def rank_tolerance(X: Float[Array, "n p"]) -> float:
 
 def column_norms(X: Float[Array, "n p"]) -> Float[Array, " p"]:
     """Norms that neither underflow nor overflow. They only set scales, so have no derivative."""
-    X = jax.lax.stop_gradient(X)
+    X = lax.stop_gradient(X)
     largest = jnp.max(jnp.abs(X), axis=0)
     return largest * jnp.linalg.norm(X / jnp.where(largest > 0, largest, 1)[None], axis=0)
-
-
-def _by_row(factors: Float[Array, " m"], values: Float[Array, "m *c"]) -> Float[Array, "m *c"]:
-    return factors.reshape(-1, *(1,) * (values.ndim - 1)) * values

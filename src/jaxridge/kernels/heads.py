@@ -1,6 +1,5 @@
 """What the per-sample upper bounds (Lemmas 12 and 13) need to know of each split, besides A_k."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Integer
 
 from jaxridge.kernels.graded import column_norms
-from jaxridge.kernels.lanczos import largest_eigenvalue
+from jaxridge.kernels.lanczos import largest_of_updates
 from jaxridge.kernels.precision import epsilon
 from jaxridge.kernels.sample import Sample
 
@@ -30,17 +29,6 @@ def split_facts(sample: Sample, k: Integer[Array, " k"], reach: int) -> SplitFac
     in_tail = (jnp.arange(X.shape[1])[None] >= k[:, None]).astype(dtype)
     in_head = 1 - in_tail[:, :count]
 
-    def top(apply: Callable[[Array], Array], size: int, trace: Array) -> Array:
-        unit = jnp.where(trace > 0, trace, 1)  # so that Lanczos' squares stay in range
-        shape = (len(k), size)
-        value = largest_eigenvalue(
-            lambda v: apply(v) / unit[:, None], shape, dtype, k <= reach, 0.8
-        )
-        return value * unit
-
-    def nested(columns: Array, mask: Array) -> Callable[[Array], Array]:
-        return lambda vectors: ((vectors @ columns) * mask) @ columns.T
-
     root_spectrum = jnp.sqrt(sample.spectrum)
     whitened = jnp.where(
         root_spectrum[None, :count] > 0, X[:, :count] / root_spectrum[None, :count], 0
@@ -54,19 +42,17 @@ def split_facts(sample: Sample, k: Integer[Array, " k"], reach: int) -> SplitFac
     head_trace, inverse_trace = (in_head @ jnp.sum(part**2, axis=0) for part in (root, inverse))
     growth = 1 + 16 * epsilon(dtype) * jnp.sqrt(head_trace * inverse_trace)
 
-    scaled = X * root_spectrum[None]
-    far = scaled[:, count:] @ scaled[:, count:].T
-    if sample.rest is not None:
-        far += sample.rest.weighted
-    near, near_mask = scaled[:, :count], in_tail[:, :count]
+    far = sample.without_first(jnp.array(count)).grams().weighted
+    near, near_mask = X[:, :count] * root_spectrum[None, :count], in_tail[:, :count]
     tail_trace = jnp.trace(far) + near_mask @ jnp.sum(near**2, axis=0)
-    underflow = jnp.any(in_tail * jnp.any(X != 0, axis=0)[None] > 0, axis=1) * 1e-290
-    tail_top = top(lambda v: v @ far + nested(near, near_mask)(v), len(X), tail_trace)
+    has_tail = jnp.any(in_tail * jnp.any(X != 0, axis=0)[None] > 0, axis=1)
+    underflow = (has_tail | (sample.rest is not None)) * 1e-290
+    tail_top = largest_of_updates(far, near, near_mask, k <= reach)
     response = (in_tail * sample.labels.signal[None]) @ X.T + sample.labels.response[None]
 
     facts = SplitFacts(
-        top(nested(root, in_head), count, head_trace),
-        top(nested(inverse, in_head), count, inverse_trace) * growth,
+        largest_of_updates(None, root, in_head, k <= reach),
+        largest_of_updates(None, inverse, in_head, k <= reach) * growth,
         inverse_trace * growth,
         tail_top + underflow,
         tail_trace + underflow,

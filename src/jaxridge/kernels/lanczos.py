@@ -14,7 +14,7 @@ from jaxridge.kernels.precision import any_in_batch, epsilon
 _ROUND = 8  # steps; a Ritz value has converged if one more round does not move it
 _MAX_ROUNDS = 48
 _ROUNDS_PER_RETRY = 2
-_SECTIONS = 8  # into which one pass divides the interval that holds a Ritz value
+_MOST_BITS = 47  # of a Ritz value; more would be lost in `lanczos_error`
 
 
 class _Krylov(NamedTuple):
@@ -62,7 +62,7 @@ def largest_eigenvalue(
         spread = jnp.sqrt(jnp.max(krylov.coupling, axis=(0, 1)))
         value = _top_ritz_value(krylov, more - 1, spread)
         margin = still * spread + 16 * epsilon(dtype) * jnp.abs(value) + jnp.finfo(dtype).tiny
-        settled = _above(krylov, more, (value + margin)[None])[0] | jnp.isnan(value + spread)
+        settled = _above(krylov, more, value + margin) | jnp.isnan(value + spread)
         return more, krylov, jnp.where(done, top, value), done | settled
 
     # Drawn, so that no structured design has an eigenvector orthogonal to it.
@@ -79,27 +79,47 @@ def largest_eigenvalue(
     return jnp.where(done, top, jnp.nan)
 
 
-def _above(krylov: _Krylov, rounds: Array, x: Float[Array, "point lane"]) -> Array:
+def largest_of_updates(
+    base: Float[Array, "m m"] | None,
+    columns: Float[Array, "m c"],
+    weights: Float[Array, "lane c"],
+    wanted: Bool[Array, " lane"],
+) -> Float[Array, " lane"]:
+    """`largest_eigenvalue` of base + columns·diag(weights)·columnsᵀ, at any scale."""
+    size = jnp.abs(weights) @ jnp.sum(columns**2, axis=0) + (0 if base is None else jnp.trace(base))
+    unit = jnp.where(size > 0, size, 1)  # so that the method's squares stay in range
+
+    def apply(vectors: Array) -> Array:
+        image = ((vectors @ columns) * weights) @ columns.T
+        return (image if base is None else image + vectors @ base) * (1 / unit)[:, None]
+
+    shape = (len(weights), len(columns))
+    return unit * largest_eigenvalue(apply, shape, columns.dtype, wanted, effort=0.75)
+
+
+def lanczos_error(scale: Array) -> Array:
+    """The error of a converged eigenvalue of about this size."""
+    return (1e-12 if scale.dtype == jnp.float64 else 1e-5) * jnp.abs(scale)
+
+
+def _above(krylov: _Krylov, rounds: Array, x: Float[Array, " lane"]) -> Array:
     """Whether x exceeds every Ritz value, which is when each pivot of x − T is positive."""
 
     def eliminate(index: Array, pivot: Array) -> Array:
         for entry, link in zip(krylov.diagonal[index], krylov.coupling[index], strict=True):
             # After a pivot that is not positive, all the later ones are −inf or NaN.
-            pivot = x - entry[None] - link[None] / jnp.maximum(pivot, 0)
+            pivot = x - entry - link / jnp.maximum(pivot, 0)
         return pivot
 
     return lax.fori_loop(jnp.uint32(0), rounds, eliminate, jnp.ones_like(x)) > 0
 
 
 def _top_ritz_value(krylov: _Krylov, rounds: Array, spread: Array) -> Float[Array, " lane"]:
-    """By multisection of Gershgorin's interval."""
-    dtype = spread.dtype
-    marks = jnp.arange(1, _SECTIONS, dtype=dtype)[:, None]
+    """By bisection of Gershgorin's interval."""
 
     def narrow(_: int, interval: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, width = interval[0], interval[1] / _SECTIONS
-        below = ~_above(krylov, rounds, low[None] + marks * width[None])
-        return low + width * jnp.sum(below, axis=0, dtype=dtype), width
+        low, half = interval[0], interval[1] / 2
+        return jnp.where(_above(krylov, rounds, low + half), low, low + half), half
 
-    passes = -(-(jnp.finfo(dtype).nmant - 1) // int(np.log2(_SECTIONS)))
-    return lax.fori_loop(0, passes, narrow, (jnp.max(krylov.diagonal, axis=(0, 1)), 2 * spread))[0]
+    bits = min(_MOST_BITS, jnp.finfo(spread.dtype).nmant - 1)
+    return lax.fori_loop(0, bits, narrow, (jnp.max(krylov.diagonal, axis=(0, 1)), 2 * spread))[0]

@@ -7,9 +7,13 @@ import jax.numpy as jnp
 from jax.numpy.linalg import norm
 from jaxtyping import Array, Bool, Float, Int8
 
-from jaxridge.kernels.factors import Cholesky, Eigen, Factor, fill_empty
+from jaxridge.kernels.factors import Cholesky, Eigen, Factor
 from jaxridge.kernels.precision import epsilon, loose_tolerance, status, tolerance
 from jaxridge.kernels.sample import Labels, Sample
+
+# A value and its slack: to first order, rounding of relative size ε in the Gram matrices and in
+# the products moves the value by at most about ε·slack.
+Estimate = tuple[Float[Array, ""], Float[Array, ""]]
 
 
 class Risk(NamedTuple):
@@ -21,11 +25,17 @@ class Risk(NamedTuple):
 def small_gram(sample: Sample, wide: bool) -> Float[Array, "m m"]:
     """XXᵀ if there are more features than observations, and otherwise XᵀX."""
     gram = sample.grams().plain if wide else sample.head.T @ sample.head
-    return fill_empty(gram, padding(sample, wide))
+    return gram + jnp.diag(filler(gram, padding(sample, wide)))
 
 
 def padding(sample: Sample, wide: bool) -> Bool[Array, " m"]:
-    return ~jnp.any(sample.head != 0, axis=int(wide))
+    empty = ~jnp.any(sample.head != 0, axis=int(wide))
+    return empty & (jnp.diagonal(sample.rest.plain) == 0) if wide and sample.rest else empty
+
+
+def filler(gram: Float[Array, "m m"], empty: Bool[Array, " m"]) -> Float[Array, " m"]:
+    """For the rows of padding, a mean of the non-zero eigenvalues, which disturbs nothing."""
+    return jnp.where(empty & (jnp.trace(gram) > 0), jnp.sum(gram**2) / jnp.trace(gram), 0)
 
 
 def by_eigh(sample: Sample, eigen: Eigen, lam: Float[Array, " lam"], wide: bool) -> Risk:
@@ -49,63 +59,77 @@ def learning_curve(sample: Sample, lam: Float[Array, " lam"], sizes: Array) -> R
 
 
 def _risk(sample: Sample, factor: Factor, wide: bool) -> Risk:
-    dtype = sample.head.dtype
-    variance, variance_slack = (_wide_variance if wide else _tall_variance)(sample, factor)
-    # A singular matrix can give a negative variance, and with it a negative slack.
-    good = epsilon(dtype) * jnp.abs(variance_slack) <= tolerance(dtype) * variance
-    errors = []
-    for labels in sample.targets():
-        error, slack = (_wide_error if wide else _tall_error)(sample, labels, factor, variance)
-        good &= epsilon(dtype) * slack <= loose_tolerance(dtype) * error
-        errors.append(error)
-    finite = jnp.isfinite(factor.condition() + variance + sum(errors))
-    return Risk(jnp.stack(errors), variance, status(good & finite, factor.past_pole()))
+    variance = (_wide_variance if wide else _tall_variance)(sample, factor)
+    error = _wide_error if wide else _tall_error
+    errors = [error(sample, labels, factor, variance[0]) for labels in sample.targets()]
+    return judged(errors, variance, jnp.isfinite(factor.condition()), factor.past_pole())
 
 
-# Each function below returns a value and its slack: to first order, rounding of relative size ε
-# in the Gram matrices and in the products moves the value by at most about ε·slack.
+def judged(errors: list[Estimate], variance: Estimate, definite: Array, past_pole: Array) -> Risk:
+    """The values, which are good only if their slack is within the tolerances."""
+    dtype = variance[0].dtype
+    good = definite
+    for (value, slack), allowed in [
+        (variance, tolerance(dtype)),
+        *((error, loose_tolerance(dtype)) for error in errors),
+    ]:
+        # A singular matrix can give a negative variance, and with it a negative slack.
+        good &= jnp.isfinite(value) & (epsilon(dtype) * jnp.abs(slack) <= allowed * value)
+    return Risk(jnp.stack([value for value, _ in errors]), variance[0], status(good, past_pole))
 
 
-def _wide_variance(sample: Sample, factor: Factor) -> tuple[Array, Array]:
+def dual_error(sample: Sample, labels: Labels, dual: Array, drift: Array) -> Estimate:
+    """‖θ − Xᵀ·dual‖²_Σ, where rounding moves the vector inside by about ε·`drift`.
+
+    The square is expanded only past the head, where little of θ is learned.
+    """
+    error = (labels.signal - dual @ sample.head) ** 2 @ sample.spectrum + labels.energy
+    drift += jnp.sqrt(sample.spectrum @ labels.signal**2)
+    cancelled = 0
+    if sample.rest is not None:
+        error += (dual @ sample.rest.weighted - 2 * labels.cross) @ dual
+        cancelled = 2 * (jnp.trace(sample.rest.weighted) * (dual @ dual) + labels.energy)
+    return error, _slack_of_square(error, drift) + cancelled
+
+
+def labels_size(sample: Sample, labels: Labels) -> Float[Array, ""]:
+    """At least ‖|X|·|θ|‖, which scales the rounding error in y."""
+    size = norm(jnp.abs(sample.head) @ jnp.abs(labels.signal))
+    return size + jnp.sqrt(jnp.trace(sample.rest.plain) * labels.squares) if sample.rest else size
+
+
+def _wide_variance(sample: Sample, factor: Factor) -> Estimate:
     """V = tr(A⁻¹XΣXᵀA⁻¹)."""
-    weighted = sample.grams().weighted
-    variance = factor.sandwich(weighted)
-    return variance, factor.condition() * variance + norm(weighted) * factor.inverse_norm_squared()
+    columns = sample.head * jnp.sqrt(sample.spectrum)[None]
+    variance, slack = factor.sandwich(columns, sample.rest.weighted if sample.rest else None)
+    return variance, factor.condition() * variance + slack
 
 
-def _tall_variance(sample: Sample, factor: Factor) -> tuple[Array, Array]:
+def _tall_variance(sample: Sample, factor: Factor) -> Estimate:
     """V = tr(A⁻¹XᵀXA⁻¹Σ)."""
     spectrum = jnp.where(padding(sample, wide=False), 0, sample.spectrum)
     variance = factor.damped_trace(spectrum)
-    leak = (factor.norm() - jnp.abs(factor.lam)) * factor.sandwich(jnp.diag(spectrum))
+    leak = (factor.size() - jnp.abs(factor.lam)) * factor.sandwich(jnp.diag(jnp.sqrt(spectrum)))[0]
     return variance, factor.condition() * variance + leak
 
 
-def _wide_error(
-    sample: Sample, labels: Labels, factor: Factor, variance: Array
-) -> tuple[Array, Array]:
-    """‖θ − XᵀA⁻¹y‖²_Σ. The square is expanded only past the head, where little of θ is learned."""
-    X, spectrum = sample.head, sample.spectrum
-    dual = factor.solve(X @ labels.signal + labels.response)
-    error = (labels.signal - dual @ X) ** 2 @ spectrum + labels.energy
-    if sample.rest is not None:
-        error += dual @ (sample.rest.weighted @ dual - 2 * labels.cross)
-    labels_size = norm(jnp.abs(X) @ jnp.abs(labels.signal))
-    drift = (
-        jnp.sqrt(variance) * (factor.norm() * norm(dual) + labels_size)
-        + jnp.sqrt(jnp.trace(sample.grams().weighted)) * norm(dual)
-        + jnp.sqrt(spectrum @ labels.signal**2)
-    )
-    return error, 2 * drift * jnp.sqrt(error) + drift**2 * epsilon(X.dtype)
+def _wide_error(sample: Sample, labels: Labels, factor: Factor, variance: Array) -> Estimate:
+    """‖θ − XᵀA⁻¹y‖²_Σ."""
+    dual = factor.solve(sample.head @ labels.signal + labels.response)
+    drift = jnp.sqrt(variance) * (factor.size() * norm(dual) + labels_size(sample, labels))
+    drift += jnp.sqrt(jnp.sum(sample.head**2 @ sample.spectrum)) * norm(dual)
+    return dual_error(sample, labels, dual, drift)
 
 
-def _tall_error(
-    sample: Sample, labels: Labels, factor: Factor, _variance: Array
-) -> tuple[Array, Array]:
+def _tall_error(sample: Sample, labels: Labels, factor: Factor, _variance: Array) -> Estimate:
     """θ − θ̂ = A⁻¹(λθ − Xᵀ·response), in which nothing cancels as λ → 0."""
     unseen = padding(sample, wide=False)
     seen_signal = jnp.where(unseen, 0, labels.signal)
     residual = factor.solve(factor.lam * seen_signal - labels.response @ sample.head)
     error = sample.spectrum @ jnp.where(unseen, labels.signal, residual) ** 2 + labels.energy
     drift = factor.condition() * norm(residual) * jnp.sqrt(jnp.max(sample.spectrum))
-    return error, 2 * drift * jnp.sqrt(error) + drift**2 * epsilon(sample.head.dtype)
+    return error, _slack_of_square(error, drift)
+
+
+def _slack_of_square(square: Array, drift: Array) -> Array:
+    return 2 * drift * jnp.sqrt(square) + drift**2 * epsilon(square.dtype)

@@ -1,9 +1,15 @@
 """The one form to which every design is reduced: its first columns, and sums over the others."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+_PADDING = 32  # widths are multiples of this, so that similar problems share compiled code
 
 
 class Grams(NamedTuple):
@@ -13,10 +19,14 @@ class Grams(NamedTuple):
     weighted: Float[Array, "n n"]
 
     @classmethod
-    def of(cls, X: Any, spectrum: Any) -> "Grams":
-        """For NumPy or JAX arrays, with any leading axes. NumPy skips half of each product."""
-        scaled = X * (spectrum**0.5)[(None,) * (X.ndim - 1)]
-        return cls(X @ X.mT, scaled @ scaled.mT)
+    def of(cls, X: Any, spectrum: Any, others: "Grams | None") -> "Grams":
+        """Over the columns of X and the `others`. NumPy skips half of each product."""
+        scaled = X * spectrum[..., None, :] ** 0.5
+        plain, weighted = X @ X.mT, scaled @ scaled.mT
+        if others is not None:
+            plain += others.plain
+            weighted += others.weighted
+        return cls(plain, weighted)
 
 
 class Labels(NamedTuple):
@@ -26,6 +36,7 @@ class Labels(NamedTuple):
     response: Float[Array, " n"]  # the part of y that the head does not explain
     cross: Float[Array, " n"]  # XΣθ over the fitted columns outside the head
     energy: Float[Array, ""]  # θᵀΣθ outside the head
+    squares: Float[Array, ""]  # θᵀθ over the summed columns, which scales the rounding in y
 
 
 class Sample(NamedTuple):
@@ -35,16 +46,41 @@ class Sample(NamedTuple):
     spectrum: Float[Array, " h"]
     labels: Labels
     rest: Grams | None = None  # over the columns after the head
-    total: Grams | None = None  # over all columns, where they were summed beforehand
     noise: Float[Array, " n"] | None = None
 
+    # `of`, `extended` and `shortened` also take NumPy arrays, and a leading axis of seeds.
+
     @classmethod
-    def of(cls, X: Array, spectrum: Array, signal: Array) -> "Sample":
-        nothing = jnp.zeros(len(X), X.dtype)
-        return cls(X, spectrum, Labels(signal, nothing, nothing, jnp.zeros((), X.dtype)))
+    def of(cls, X: Any, spectrum: Any, signal: Any) -> "Sample":
+        silence: Any = np.zeros(X.shape[:-1], X.dtype)
+        nothing = silence[..., 0]
+        return cls(X, spectrum, Labels(signal, silence, silence, nothing, nothing))
+
+    def extended(self, X: Any, spectrum: Any, signal: Any) -> "Sample":
+        """With more columns, which are only summed."""
+        labels = self.labels
+        labels = labels._replace(
+            response=labels.response + (X @ signal[..., None])[..., 0],
+            cross=labels.cross + (X @ (spectrum * signal)[..., None])[..., 0],
+            energy=labels.energy + (spectrum * signal**2).sum(-1),
+            squares=labels.squares + (signal**2).sum(-1),
+        )
+        return self._replace(labels=labels, rest=Grams.of(X, spectrum, self.rest))
+
+    def shortened(self, width: int) -> "Sample":
+        """With a head of at most `width` columns."""
+        if width >= self.head.shape[-1]:
+            return self
+        whole = (self.head, self.spectrum, self.labels.signal)
+        head, spectrum, signal = (part[..., :width] for part in whole)
+        kept = self._replace(
+            head=head, spectrum=spectrum, labels=self.labels._replace(signal=signal)
+        )
+        return kept.extended(*(part[..., width:] for part in whole))
 
     def grams(self) -> Grams:
-        return Grams.of(self.head, self.spectrum) if self.total is None else self.total
+        """Over all the columns."""
+        return Grams.of(self.head, self.spectrum, self.rest)
 
     def targets(self) -> list[Labels]:
         """The labels whose fits are scored: Xθ and, if noise was drawn, Xθ + ε and ε alone."""
@@ -54,33 +90,26 @@ class Sample(NamedTuple):
         noisy = self.labels._replace(response=self.labels.response + self.noise)
         return [self.labels, noisy, silent._replace(response=self.noise)]
 
-    def first_rows(self, n: Array | int, padded: int) -> "Sample":
-        """The first `n` observations, in arrays of `padded` rows."""
-        kept = (jnp.arange(padded) < n).astype(self.head.dtype)
-
-        def vector(values: Array) -> Array:
-            return values[:padded] * kept
-
-        def both(grams: Grams | None) -> Grams | None:
-            return grams and Grams(*(g[:padded, :padded] * jnp.outer(kept, kept) for g in grams))
-
-        signal, response, cross, energy = self.labels
+    def mapped_rows(self, transform: Callable[[Array], Array]) -> "Sample":
+        """After a linear `transform` of the observations, which acts on an array's first axis."""
+        vectors = (self.labels.response, self.labels.cross, self.noise)
+        response, cross, noise = jax.tree.map(transform, vectors)
         return Sample(
-            self.head[:padded] * kept[:, None],
+            transform(self.head),
             self.spectrum,
-            Labels(signal, vector(response), vector(cross), energy),
-            both(self.rest),
-            both(self.total),
-            None if self.noise is None else vector(self.noise),
+            self.labels._replace(response=response, cross=cross),
+            jax.tree.map(lambda gram: transform(transform(gram).T), self.rest),
+            noise,
         )
 
+    def first_rows(self, n: Array | int, padded: int) -> "Sample":
+        """The first `n` observations, in arrays of `padded` rows."""
+        kept = jnp.arange(padded) < n
+        return self.mapped_rows(lambda rows: by_row(kept, rows[:padded]))
+
     def without_first(self, k: Array) -> "Sample":
-        """Zeros in place of the first `k` columns. The Gram matrices are summed anew."""
-        head = jnp.where((jnp.arange(len(self.spectrum)) >= k)[None], self.head, 0)
-        total = Grams.of(head, self.spectrum)
-        if self.rest is not None:
-            total = Grams(*map(jnp.add, total, self.rest))
-        return self._replace(head=head, total=total)
+        """Zeros in place of the first `k` columns."""
+        return self._replace(head=self.head * (jnp.arange(len(self.spectrum)) >= k)[None])
 
     def first_features(self, m: Array | int, padded: int) -> "Sample":
         """Fit only the first `m` columns, and score against all of θ. The head must be all of X."""
@@ -93,3 +122,21 @@ class Sample(NamedTuple):
         )
         head = jnp.where(fitted[None, :padded], self.head[:, :padded], 0)
         return Sample(head, self.spectrum[:padded], labels, noise=self.noise)
+
+
+def short_head(n: int, width: int, reach: int = 0) -> int:
+    """How many of `width` columns the fast kernels want whole, for splits up to `reach`.
+
+    Each penalty pays for the head, but what is summed loses digits if its scales differ widely.
+    Summing a few columns of a nearly square design would save nothing.
+    """
+    head = padded_width(max(reach + 1, n / 4))
+    return head if width > head + 1.25 * n else width
+
+
+def padded_width(width: float) -> int:
+    return _PADDING * math.ceil(width / _PADDING)
+
+
+def by_row(factors: Float[Array, " m"], values: Float[Array, "m *c"]) -> Float[Array, "m *c"]:
+    return factors.reshape(-1, *(1,) * (values.ndim - 1)) * values

@@ -1,7 +1,7 @@
 """The extreme eigenvalues of X_t X_tᵀ, where X_t is X without its first k columns."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Integer
 
 from jaxridge.kernels.factors import Eigen
 from jaxridge.kernels.graded import Graded, rank_tolerance
-from jaxridge.kernels.lanczos import largest_eigenvalue
+from jaxridge.kernels.lanczos import lanczos_error, largest_eigenvalue
 from jaxridge.kernels.precision import epsilon, power_of_two
 from jaxridge.kernels.risk import padding
 from jaxridge.kernels.sample import Sample
@@ -25,6 +25,16 @@ class Extremes(NamedTuple):
     largest: Float[Array, "*k"]
     smallest_error: Float[Array, "*k"]
     largest_error: Float[Array, "*k"]
+
+    def where_known(self, reached: Array, k: Array, n: int, p: Array | int) -> "Extremes":
+        """Unknown unless `reached`, and exactly 0 where the tail has too few columns."""
+        regular, filled = p - k >= n, k < p
+        return Extremes(
+            jnp.where(regular, self.smallest, 0),
+            jnp.where(filled, self.largest, 0),
+            jnp.where(regular, jnp.where(reached, self.smallest_error, jnp.inf), 0),
+            jnp.where(filled, jnp.where(reached, self.largest_error, jnp.inf), 0),
+        )
 
 
 def reach(k: Iterable[int], n: int) -> int:
@@ -46,14 +56,14 @@ def all_splits(
 
     In its basis, split k is diag(d) − WWᵀ with the first k columns of one W, so Lanczos' method
     for all k is a masked matrix product. Subtracting costs an absolute error of ε·max(d); splits
-    that cannot afford it go to `one_split`. `p` counts the columns that are not padding.
+    that cannot afford it need another method. `p` counts the columns that are not padding.
     """
     d, n, dtype = eigen.values, len(sample.head), eigen.values.dtype
     loadings = head_loadings(sample, eigen, max(reach, 1), wide)
     removed = (jnp.arange(loadings.shape[1])[None] < k[:, None]).astype(dtype)
     reached = (k <= reach) & ~jnp.any(padding(sample, wide))
     regular, shape = p - k >= n, (len(k), len(d))
-    error = jnp.where(reached, 2 * epsilon(dtype) * d[-1], jnp.inf)
+    error = downdate_error(d)
 
     def tail(vectors: Array) -> Array:
         return vectors * d[None] - ((vectors @ loadings) * removed) @ loadings.T
@@ -64,16 +74,13 @@ def all_splits(
         deepest = jnp.max(jnp.where(regular & reached, k, 0))
         used = loadings * (jnp.arange(loadings.shape[1]) < deepest)[None]
         smallest = _smallest(d, used, removed, regular & reached)
-    return Extremes(
-        jnp.where(regular, smallest, 0),
-        jnp.where(k < p, largest, 0),
-        jnp.where(regular, error + _lanczos_error(smallest - d[0]), 0),
-        jnp.where(k < p, error + _lanczos_error(largest), 0),
-    )
+    errors = (error + lanczos_error(scale) for scale in (smallest - d[0], largest))
+    return Extremes(smallest, largest, *errors).where_known(reached, k, n, p)
 
 
-def _lanczos_error(scale: Array) -> Array:
-    return (1e-12 if scale.dtype == jnp.float64 else 1e-5) * jnp.abs(scale)
+def downdate_error(eigenvalues: Any) -> Any:
+    """The absolute error of `all_splits`, from the ascending eigenvalues of XXᵀ."""
+    return 2 * epsilon(eigenvalues.dtype) * eigenvalues[..., -1]
 
 
 def _smallest(
@@ -116,24 +123,34 @@ def tail_factor(sample: Sample, k: Array) -> tuple[Graded, Float[Array, ""]]:
     return Graded.unprojected(tail / scale), scale
 
 
+class Tail(NamedTuple):
+    """A tail in the coordinates of its `tail_factor`, whose Gram matrix is D·gram·D."""
+
+    gram: Float[Array, "m m"]
+    inverse_root: Float[Array, "m m"]  # of D·gram·D, times the least entry of D
+    regular: Bool[Array, ""]
+    error: Float[Array, ""]  # relative, in the smallest eigenvalue
+
+    @classmethod
+    def of(cls, sample: Sample, factor: Graded, scale: Array) -> "Tail":
+        gram, m = factor.gram(), len(factor.scales)
+        if sample.rest is not None:
+            gram += factor.rotate_gram(sample.rest.plain / scale / scale)
+        # A pivot that is only rounding error in its column means that the tail is singular.
+        cancellation = jnp.max(factor.sizes[:m] / factor.scales)
+        regular = (m == len(sample.head)) & jnp.all(factor.live)
+        regular &= cancellation * rank_tolerance(sample.head) < 1
+        root = jnp.linalg.cholesky(jnp.where(regular, gram, jnp.eye(m, dtype=gram.dtype)))
+        inverse_root = lax.linalg.triangular_solve(
+            root, jnp.diag(factor.scales[-1] / factor.scales), left_side=True, lower=True
+        )
+        return cls(gram, inverse_root, regular, rank_tolerance(sample.head) * cancellation)
+
+
 def one_split(sample: Sample, factor: Graded, scale: Array) -> Extremes:
     """One split, from its own `tail_factor`: slower, and accurate at any scale of the columns."""
-    n, dtype = len(sample.head), sample.head.dtype
-    gram, d = factor.gram(), factor.scales * factor.live
-    if sample.rest is not None:
-        gram += factor.rotate_gram(sample.rest.plain / scale / scale)
-    largest = jnp.linalg.eigvalsh(d[:, None] * gram * d[None])[-1] * scale * scale
-    rounding = 8 * n**0.5 * epsilon(dtype)
-    # A pivot that is only rounding error in its column means that the tail is singular.
-    cancellation = jnp.max(factor.sizes[: len(d)] / factor.scales)
-    regular = (
-        (len(d) == n) & jnp.all(factor.live) & (cancellation * rank_tolerance(sample.head) < 1)
-    )
-    root = jnp.linalg.cholesky(jnp.where(regular, gram, jnp.eye(len(d), dtype=dtype)))
-    least = factor.scales[-1]
-    inverse = lax.linalg.triangular_solve(
-        root, jnp.diag(least / factor.scales), left_side=True, lower=True
-    )
-    smallest = (least * scale) ** 2 / jnp.linalg.eigvalsh(inverse @ inverse.T)[-1]
-    smallest = jnp.where(regular, smallest, 0)
-    return Extremes(smallest, largest, rounding * cancellation * smallest, rounding * largest)
+    tail, d = Tail.of(sample, factor, scale), factor.scales * factor.live
+    largest = jnp.linalg.eigvalsh(d[:, None] * tail.gram * d[None])[-1] * scale * scale
+    inverse_top = jnp.linalg.eigvalsh(tail.inverse_root @ tail.inverse_root.T)[-1]
+    smallest = jnp.where(tail.regular, (factor.scales[-1] * scale) ** 2 / inverse_top, 0)
+    return Extremes(smallest, largest, tail.error * smallest, rank_tolerance(sample.head) * largest)

@@ -1,0 +1,80 @@
+"""Many splits of a steep design, by adding columns to the tail of the deepest one: the anchor.
+
+Subtracting columns from XXᵀ, as `splits.all_splits` does, costs an error in proportion to the
+largest of them. Adding them costs only the anchor's own error.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.numpy.linalg import norm
+from jaxtyping import Array, Float, Integer
+
+from jaxridge.kernels import splits
+from jaxridge.kernels.factors import Cholesky
+from jaxridge.kernels.graded import column_norms
+from jaxridge.kernels.lanczos import lanczos_error, largest_of_updates
+from jaxridge.kernels.precision import epsilon
+from jaxridge.kernels.sample import Sample
+
+
+class Anchor(NamedTuple):
+    """The inverse of the tail's Gram matrix at split `k` is inverse_rootᵀ·inverse_root."""
+
+    k: Integer[Array, ""]
+    inverse_root: Float[Array, "n n"]
+    error: Float[Array, ""]  # relative, in every eigenvalue
+
+    @classmethod
+    def plain(cls, sample: Sample, k: Array) -> "Anchor":
+        gram = sample.without_first(k).grams().plain
+        factor = Cholesky.of(gram, jnp.zeros((), gram.dtype))
+        return cls(k, factor.inverse_root, 2 * epsilon(gram.dtype) * factor.condition())
+
+    @classmethod
+    def graded(cls, sample: Sample, k: Array) -> "Anchor":
+        """Accurate at any scale of the columns."""
+        factor, scale = splits.tail_factor(sample, k)
+        tail = splits.Tail.of(sample, factor, scale)
+        inverse_root = tail.inverse_root @ factor.basis.T / (factor.scales[-1] * scale)
+        return cls(k, inverse_root, jnp.where(tail.regular, tail.error, jnp.nan))
+
+
+def from_anchor(
+    sample: Sample, anchor: Anchor, k: Integer[Array, " k"], reach: int, p: Array | int
+) -> splits.Extremes:
+    """The splits up to the anchor's, and those up to `reach` whose tail has too few columns.
+
+    With C = inverse_root·(the added columns), the inverse Gram matrix loses the projection onto
+    the span of [C; I]. One QR factor of the columns, last to first, holds it for every split.
+    """
+    n, count, eps = len(sample.head), max(reach, 1), epsilon(sample.head.dtype)
+    place = jnp.arange(count)[::-1]
+    columns, in_tail = sample.head[:, :count][:, ::-1], place[None] >= k[:, None]
+    regular = p - k >= n
+    reached = (k <= reach) & ((k <= anchor.k) | ~regular)
+
+    added, inverse_size = columns * (place < anchor.k)[None], norm(anchor.inverse_root)
+    stacked = jnp.vstack([anchor.inverse_root @ added, jnp.eye(count, dtype=added.dtype)])
+    span, triangle = jnp.linalg.qr(stacked / (1 + inverse_size * column_norms(added))[None])
+    blur = lax.linalg.triangular_solve(triangle, jnp.eye(count, dtype=added.dtype), left_side=True)
+    tilt = eps * jnp.sqrt(jnp.sum(jnp.where(in_tail, jnp.sum(blur**2, axis=0)[None], 0), axis=1))
+
+    far = sample.without_first(jnp.array(count)).grams().plain
+    largest, inverse_top = jax.vmap(largest_of_updates)(
+        jnp.stack([far, anchor.inverse_root.T @ anchor.inverse_root]),
+        jnp.stack([columns, anchor.inverse_root.T @ span[:n]]),
+        jnp.stack([in_tail, in_tail]) * jnp.array([1, -1], added.dtype)[:, None, None],
+        jnp.stack([reached & (k < p), reached & regular]),
+    )
+    shrinkage = inverse_size**2 / inverse_top
+    relative = anchor.error + 4 * eps * shrinkage + 2 * tilt * jnp.sqrt(shrinkage)
+    underflow = jnp.finfo(added.dtype).tiny / eps**2
+    return splits.Extremes(
+        1 / inverse_top,
+        largest,
+        (relative + lanczos_error(jnp.ones_like(relative))) / inverse_top + underflow,
+        lanczos_error(largest) + underflow,
+    ).where_known(reached, k, n, p)
