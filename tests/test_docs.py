@@ -1,6 +1,8 @@
 """The code in the README and the docs runs."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -38,3 +40,11 @@ def test_the_documented_study_is_valid(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_name_in_the_docs_needs_only_import_jaxridge():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    names = sorted(set(re.findall(r"`(jaxridge(?:\.\w+)+)", text)))
+    assert "jaxridge.tables.read_dataset" in names
+    probe = ["import jaxridge", *names, "from jaxridge import *", "from jaxridge.plot import *"]
+    subprocess.run([sys.executable, "-c", "\n".join(probe)], check=True)

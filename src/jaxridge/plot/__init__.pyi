@@ -1,0 +1,10 @@
+from .curves import learning_curve as learning_curve
+from .curves import model_size as model_size
+from .curves import risk as risk
+from .fitting import error_curve as error_curve
+from .maps import phase as phase
+from .maps import rate_ratio as rate_ratio
+from .panels import overview as overview
+from .theory import certificates as certificates
+from .theory import mixture as mixture
+from .theory import splits as splits
