@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from jaxridge import RidgeCV
 from jaxridge.cli.fit import fit
-from jaxridge.plot.fitting import error_curve
+from jaxridge.plot import error_curve
 
 NAMES = ["=1+1", "größe", "c", "d"]
 

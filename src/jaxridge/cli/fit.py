@@ -169,7 +169,7 @@ def _write(path: Path | None, labels: dict[str, list[str]], names: list[str], va
 def _draw(path: Path, tuned: TunedRidge, targets: list[str]) -> None:
     from matplotlib.figure import Figure
 
-    from jaxridge.plot.fitting import error_curve
+    from jaxridge.plot import error_curve
 
     canvas = Figure(layout="constrained")
     ax = error_curve(tuned, canvas.subplots())

@@ -1,12 +1,14 @@
-"""The error curve of a fit to real data."""
+"""The error curve of a fit to real data. Unlike the other plots, it loads no JAX."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxridge.plot.scales import scale_through_zero
+
 # Errors beyond this multiple of the largest at a positive penalty are left above the frame.
-HEADROOM = 2
+_HEADROOM = 2
 
 
 def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
@@ -46,27 +48,9 @@ def error_curve(estimator: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def scale_through_zero(ax: Axes, lams: np.ndarray, least_fitted: float) -> None:
-    sizes = abs(lams[lams != 0])
-    if lams.min() <= 0 <= lams.max():
-        ax.axvline(0, color="0.8", linewidth=1, zorder=0)
-    if not len(sizes) or sizes.max() < 100 * sizes.min():
-        return
-    if lams.min() > 0:
-        ax.set_xscale("log")
-        return
-    # A penalty far smaller than the way to the pole acts like zero.
-    threshold = 10 ** np.floor(np.log10(max(sizes.min(), -least_fitted)))
-    decades = np.log10(sizes.max() / threshold)
-    ax.set_xscale("symlog", linthresh=threshold, linscale=max(1, decades / 8))
-    powers = threshold * 10 ** np.arange(0, decades + 1e-9, decades // 6 + 1)
-    ticks = np.concatenate([-powers, [0], powers])
-    ax.set_xticks(ticks[(ticks >= lams.min()) & (ticks <= lams.max())])
-
-
 def _scale_errors(ax: Axes, errors: np.ndarray, lams: np.ndarray, chosen: float) -> None:
     low, high = np.nanmin(errors), np.nanmax(errors)
-    ceiling = HEADROOM * np.nanmax(errors[:, lams > 0], initial=chosen)
+    ceiling = _HEADROOM * np.nanmax(errors[:, lams > 0], initial=chosen)
     if low > 0 and min(high, ceiling) > 10 * low:
         ax.set_yscale("log")
     if high > ceiling > low:

@@ -4,8 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jaxridge.plot.fitting import scale_through_zero
-
 _TICKS = 5
 _EVEN = 2  # a grid is even if its gaps are on average less than this multiple of equal ones
 
@@ -22,7 +20,26 @@ def scale_penalties(ax: Axes, lam: np.ndarray) -> None:
             return
         _scale_from_pole(ax, lam, offsets[np.argmin(scores)])
     if lam[0] < 0 <= lam[-1]:
-        ax.axvline(0, color="0.8", linewidth=1, zorder=0)
+        _mark_zero(ax)
+
+
+def scale_through_zero(ax: Axes, lam: np.ndarray, least_fitted: float) -> None:
+    """Logarithmic if the penalties span decades, around a linear stretch if they reach zero."""
+    sizes = abs(lam[lam != 0])
+    if lam.min() <= 0 <= lam.max():
+        _mark_zero(ax)
+    if not len(sizes) or sizes.max() < 100 * sizes.min():
+        return
+    if lam.min() > 0:
+        ax.set_xscale("log")
+        return
+    # A penalty far smaller than the way to the pole acts like zero.
+    threshold = 10 ** np.floor(np.log10(max(sizes.min(), -least_fitted)))
+    decades = np.log10(sizes.max() / threshold)
+    ax.set_xscale("symlog", linthresh=threshold, linscale=max(1, decades / 8))
+    powers = threshold * 10 ** np.arange(0, decades + 1e-9, decades // 6 + 1)
+    ticks = np.concatenate([-powers, [0], powers])
+    ax.set_xticks(ticks[(ticks >= lam.min()) & (ticks <= lam.max())])
 
 
 def scale_counts(ax: Axes, counts: np.ndarray) -> None:
@@ -43,6 +60,10 @@ def scale_values(ax: Axes, lines: list[np.ndarray], main: np.ndarray) -> None:
         low = max(everything.min(), main.min() / 300, main.max() * 1e-16)
         ax.set_yscale("log")
         ax.set_ylim(low / 1.5, min(everything.max(), main.max() * 30) * 1.5)
+
+
+def _mark_zero(ax: Axes) -> None:
+    ax.axvline(0, color="0.8", linewidth=1, zorder=0)
 
 
 def _unevenness(positions: np.ndarray) -> float:
