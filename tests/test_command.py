@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -118,6 +119,14 @@ def test_a_console_without_greek_letters_still_gets_the_answer(study):
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     code, output = commands.run(study.parent, "bounds", "study.toml", environment=ascii_only)
     assert code == 0 and "predicted best penalty" in output
+
+
+def test_compiled_code_is_reused_without_log_messages(study, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # importing JAX here has set it
+    for name in ("cold.nc", "warm.nc"):
+        code, output = commands.run(study.parent, "sweep", study, "--no-figure", "-o", name)
+        assert code == 0
+    assert re.match(r"(sweep: .*\n)+70 seeds on cpu", output), output
 
 
 def test_help_imports_nothing_heavy():

@@ -1,5 +1,7 @@
 """The `jaxridge` command. Heavy libraries are imported inside the commands that use them."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -41,6 +43,7 @@ def _options(
 
 
 def main() -> None:
+    _collect_garbage_less()
     _reuse_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has a λ
@@ -58,10 +61,18 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _collect_garbage_less() -> None:
+    """The libraries' objects are not garbage, and searching them slows both import and exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def _reuse_compiled_code() -> None:
     """Turn on JAX's compilation cache, unless the user's environment has its own settings."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "jaxridge"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Some versions of XLA log a warning for every program that they take from the cache.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # A cache that is read-only, or was cut short by a crash, only costs a compilation.
     warnings.filterwarnings("ignore", message="Error (reading|writing) persistent compilation")
