@@ -59,6 +59,39 @@ def test_a_result_is_extended_but_never_replaced_unasked(study):
     assert jaxridge.load("study.nc").attrs["noise_std"] == 0.6
 
 
+def test_extending_a_result_replaces_its_own_table_but_not_the_user_s(study):
+    invoke("sweep", study, "--no-figure", "--csv")
+    invoke("sweep", study, "--no-figure", "--csv", "--seeds", 71)
+    assert pd.read_csv("study.csv").seed.max() == 70
+    study.with_suffix(".csv").write_text("x,y\n1,2\n")
+    with pytest.raises(FileExistsError, match=r"study\.csv"):
+        invoke("sweep", study, "--no-figure", "--csv", "--seeds", 72)
+    assert study.with_suffix(".csv").read_text() == "x,y\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("sweep faulty.toml -o study.nc --overwrite", "case 'k=201': `k=201` needs"),
+        ("bounds faulty.toml", "case 'k=201': `k=201` needs"),
+        ("bounds study.toml -o study.toml --overwrite", r"must end in \.nc or \.csv"),
+        ("sweep study.toml --seeds 80 --processes 2 --process-id 1", "need `--coordinator"),
+        ("sweep study", r"Did you mean study\.toml"),
+        ("sweep powerlaw", "Did you mean power_law"),
+    ],
+)
+def test_a_refused_command_changes_no_file(study, arguments, message):
+    def contents():
+        return {path: path.read_bytes() for path in study.parent.rglob("*") if path.is_file()}
+
+    invoke("sweep", study, "--no-figure")
+    study.with_stem("faulty").write_text(f"{commands.STUDY}[vary]\nk = [1, 201]\n")
+    before = contents()
+    with pytest.raises((ValueError, OSError), match=message):
+        invoke(*arguments.split())
+    assert contents() == before
+
+
 def test_a_family_keeps_its_names_as_text(study):
     cases = '[[case]]\nname = "=a [b]"\n[[case]]\nname = "b"\nlam = [0, 1, 2, 3, 4, 5, 6, 7]\n'
     study.write_text(f"{commands.STUDY}{cases}[vary]\nspectrum.alpha = [0.5, 1.0]\n")

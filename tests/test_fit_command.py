@@ -92,6 +92,7 @@ def test_printed_predictions_are_a_clean_table_for_several_targets(frame):
         ("--predictions p.csv", "needs rows to predict"),
         ("--decimal ;", "--decimal"),
         ("--encoding klingon", "is not known"),
+        ("--lam nan", "`--lam` is nan"),
         ("--lam -1e9", "below the pole"),
     ],
 )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxridge.estimators import TunedRidge
     from jaxridge.tables import Dataset
 
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+_FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -70,6 +70,8 @@ def fit(
 
     if decimal is not None:
         checks.choice("--decimal", decimal, (".", ","))
+    for value in lam or ():
+        checks.real("--lam", value)
     if predictions and not predict:
         raise ValueError("`--predictions` needs rows to predict. Name their file with `--predict`.")
     _check_outputs([data, target_file, predict], [coefficients, predictions], figure, overwrite)
@@ -105,8 +107,8 @@ def fit(
 def _check_outputs(
     inputs: list[Path | None], tables: list[Path | None], figure: Path | None, overwrite: bool
 ) -> None:
-    if figure and figure.suffix.lower() not in FIGURE_SUFFIXES:
-        raise ValueError(f"`--figure {figure}` must end in one of {', '.join(FIGURE_SUFFIXES)}.")
+    if figure and figure.suffix.lower() not in _FIGURE_SUFFIXES:
+        raise ValueError(f"`--figure {figure}` must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
     for path in filter(None, tables):
         if path.suffix.lower() != ".csv":
             raise ValueError(f"{path} would hold CSV text. Give a name that ends in .csv.")
@@ -114,7 +116,7 @@ def _check_outputs(
     for path in filter(None, [*tables, figure]):
         if any(_same_file(path, other) for other in used):
             raise ValueError(f"{path} is already an input or an output. Choose another name.")
-        files.check_writable(path, overwrite, how="`--overwrite`")
+        files.check_writable(path, overwrite, "--overwrite")
         used.append(path)
 
 

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,16 +22,21 @@ class Outputs:
     figure: Path | None
     table: Path | None
     study_key: str
+    seeds: np.ndarray
+    overwrite: bool
 
     @classmethod
-    def of(cls, study: Study, result: Path, figure: bool, csv: bool) -> "Outputs":
+    def of(cls, study: Study, result: Path, figure: bool, csv: bool, overwrite: bool) -> "Outputs":
         if result.suffix != ".nc":
             raise ValueError(f"The result {result} must end in .nc; --csv adds a table beside it.")
+        seeds = study.shared["seeds"]
         return cls(
             result,
             result.with_suffix(".png") if figure else None,
             result.with_suffix(".csv") if csv else None,
             _key(study),
+            np.asarray(seeds) if np.ndim(seeds) else np.arange(seeds),
+            overwrite,
         )
 
     @property
@@ -40,32 +47,35 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for path in (self.result, self.table, self.figure) if path]
 
-    def check(self, seeds: np.ndarray, overwrite: bool) -> xr.Dataset | None:
+    def check(self) -> xr.Dataset | None:
         """Refuse to lose anything. Returns the result if it is already complete.
 
-        A result of the same study with fewer seeds may be replaced, as the new one contains it.
+        A result of the same study with fewer seeds may be replaced, as the new one contains it,
+        and so may its figure and its table.
         """
-        earlier = None if overwrite else self._same_study()
-        extends = earlier is not None and bool(np.isin(earlier.seed, seeds).all())
+        earlier = None if self.overwrite else self._earlier()
         for path in self.paths:
-            files.check_writable(path, overwrite or extends, "--overwrite")
-        return earlier if earlier is not None and np.array_equal(earlier.seed, seeds) else None
+            ours = earlier is not None and (path != self.table or _tabulates(path, earlier))
+            files.check_writable(path, self.overwrite or ours, "--overwrite")
+        return earlier if earlier is not None and np.array_equal(earlier.seed, self.seeds) else None
 
-    def claim_checkpoint(self, overwrite: bool) -> None:
-        """With --overwrite, discard the seeds of another study; without, they will be refused."""
-        marker = self.checkpoint / "key"
-        if marker.exists() and marker.read_text(encoding="utf-8") != self.study_key and overwrite:
-            for entry in self.checkpoint.glob("case-*"):
-                shutil.rmtree(entry)
-            for entry in (
-                *self.checkpoint.glob("seeds-*.npz"),
-                self.checkpoint / "study.json",
-                marker,
-            ):
-                entry.unlink(missing_ok=True)
-        if not marker.exists():
-            with files.atomically(marker) as draft:
-                draft.write_text(self.study_key, encoding="utf-8")
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. Another study's seeds are discarded with --overwrite, and without
+        it the sweep will refuse them."""
+        self.checkpoint.mkdir(exist_ok=True)
+        with files.exclusively(self.checkpoint / "command", str(self.result)):
+            marker = self.checkpoint / "key"
+            if self.overwrite and marker.exists() and marker.read_text("utf-8") != self.study_key:
+                for folder in self.checkpoint.glob("case-*"):
+                    shutil.rmtree(folder)
+                for pattern in ("seeds-*.npz", "study.json", marker.name):
+                    for path in self.checkpoint.glob(pattern):
+                        path.unlink()
+            if not marker.exists():
+                with files.atomically(marker) as draft:
+                    draft.write_text(self.study_key, "utf-8")
+            yield
 
     def write(self, result: xr.Dataset, only_missing: bool) -> list[Path]:
         written = [path for path in self.paths if not (only_missing and path.exists())]
@@ -77,12 +87,22 @@ class Outputs:
                 jaxridge.save(result.assign_attrs(study_key=self.study_key), path, overwrite=True)
         return written
 
-    def _same_study(self) -> xr.Dataset | None:
+    def _earlier(self) -> xr.Dataset | None:
+        """The stored result, if it is of this study and has no seeds but those asked for."""
         try:
-            earlier = jaxridge.load(self.result)
+            stored = jaxridge.load(self.result)
         except (ValueError, OSError):
             return None
-        return earlier if earlier.attrs.get("study_key") == self.study_key else None
+        same = stored.attrs.get("study_key") == self.study_key
+        return stored if same and np.isin(stored.seed, self.seeds).all() else None
+
+
+def _tabulates(path: Path, result: xr.Dataset) -> bool:
+    """Whether `path` is a table of `result`, and not the user's own data under the same name."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return set(result) <= set(file.readline().strip().split(","))
 
 
 def _key(study: Study) -> str:

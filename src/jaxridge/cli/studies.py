@@ -1,24 +1,20 @@
 """The commands that read a study file."""
 
-from contextlib import ExitStack
+import difflib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import jaxridge
 from jaxridge import files
 
-_EXAMPLES = Path(__file__).parent.parent / "examples"
+_EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("examples/*.toml"))}
 
 StudyName = Annotated[
     Path, typer.Argument(metavar="STUDY", help="A TOML study file, or the name of an example.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
-
-
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
 
 
 def sweep(
@@ -28,15 +24,19 @@ def sweep(
         typer.Option("--output", "-o", help="The NetCDF result. [default: STUDY with .nc]"),
     ] = None,
     seeds: Annotated[
-        int | None, typer.Option(help="The number of seeds, over the study's.")
+        int | None, typer.Option(help="The number of seeds, in place of the study's.")
     ] = None,
-    csv: Annotated[bool, _flag("--csv", "Also write a table with a row for each cell.")] = False,
+    csv: Annotated[
+        bool, typer.Option("--csv", help="Also write a table with a row for each cell.")
+    ] = False,
     figure: Annotated[bool, typer.Option(help="Write a PNG figure beside the result.")] = True,
     overwrite: Overwrite = False,
     memory: Annotated[str | None, typer.Option(help="A cap on memory, such as 2GB.")] = None,
-    dry_run: Annotated[bool, _flag("--dry-run", "Print the device, plan and memory.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the device, plan and memory.")
+    ] = False,
     distributed: Annotated[
-        bool, _flag("--distributed", "Share the seeds among the processes of a cluster job.")
+        bool, typer.Option("--distributed", help="Share the seeds among a cluster job's processes.")
     ] = False,
     coordinator: Annotated[
         str | None, typer.Option(help="HOST:PORT of process 0, where no scheduler gives it.")
@@ -47,45 +47,30 @@ def sweep(
     """Simulate a study. Repeat the command to resume it, or with more seeds to extend it."""
     path, default_output = _located(name)
     distributed = distributed or coordinator is not None
+    if not distributed and (processes, process_id) != (None, None):
+        raise ValueError("--processes and --process-id need `--coordinator HOST:PORT`.")
     leads = _join(coordinator, processes, process_id) if distributed and not dry_run else True
-
-    import numpy as np
 
     from jaxridge.cli import tabulate
     from jaxridge.cli.outputs import Outputs
     from jaxridge.cli.study_file import read_study
 
-    study = read_study(path)
-    options: dict[str, Any] = {"seeds": 100} | study.shared | {"memory": memory}
-    options |= {} if seeds is None else {"seeds": seeds}
-    plans = {
-        title: jaxridge.plan(**_unlabelled(case), **options) for title, case in study.cases.items()
-    }
+    study = read_study(path, seeds)
+    # Planning refuses a faulty study before --overwrite can discard another's finished seeds.
+    plans = study.plans(memory=memory)
     if dry_run:
         print("\n\n".join(f"{title}\n{plan}".strip() for title, plan in plans.items()))
         return
-    outputs = Outputs.of(study, output or default_output, figure, csv)
-    asked = (
-        np.asarray(options["seeds"]) if np.ndim(options["seeds"]) else np.arange(options["seeds"])
-    )
-    outputs.check(asked, overwrite)
-    with ExitStack() as stack:
-        if leads:
-            outputs.checkpoint.mkdir(exist_ok=True)
-            stack.enter_context(
-                files.exclusively(outputs.checkpoint / "command", str(outputs.result))
-            )
-            outputs.claim_checkpoint(overwrite)
-        finished = outputs.check(asked, overwrite)  # again, now that no other run can change it
-        options |= {"checkpoint": outputs.checkpoint, "distributed": distributed, "progress": True}
-        if finished is not None and not distributed:
-            result = finished
-        elif study.is_family:
-            result = jaxridge.sweep_many(study.cases, **options)
-        else:
-            result = jaxridge.sweep(**_unlabelled(*study.cases.values()), **options)
-        if not leads:
-            return
+    outputs = Outputs.of(study, output or default_output, figure, csv, overwrite)
+    outputs.check()
+    options = {"memory": memory, "checkpoint": outputs.checkpoint, "distributed": distributed}
+    if not leads:
+        study.sweep(**options)
+        return
+    with outputs.claimed():
+        finished = outputs.check()  # again, now that no other run can change it
+        # The other processes are waiting for this one, even if nothing is left to do.
+        result = study.sweep(**options) if finished is None or distributed else finished
         written = outputs.write(result, only_missing=finished is not None)
     print(f"{result.sizes['seed']} seeds on {result.attrs['device']} in {result.attrs['dtype']}")
     tabulate.print_summary(jaxridge.summarize(result))
@@ -104,21 +89,26 @@ def bounds(
 ) -> None:
     """Say what the theory predicts for a study, without sampling."""
     path = _located(name)[0]
+    if output:
+        if output.suffix.lower() not in (".nc", ".csv"):
+            raise ValueError(f"`--output {output}` must end in .nc or .csv.")
+        files.check_writable(output, overwrite, "--overwrite")
 
     import numpy as np
 
     from jaxridge.cli import tabulate
-    from jaxridge.cli.study_file import read_study
+    from jaxridge.cli.study_file import blaming, read_study
 
     study = read_study(path)
-    if output:
-        files.check_writable(output, overwrite, "--overwrite")
-        if study.is_family:
-            raise ValueError("--output takes a study of one case. Use `jaxridge.bounds` for each.")
+    if output and study.is_family:
+        raise ValueError("--output takes a study of one case. Use `jaxridge.bounds` for each.")
     b = study.shared.get("b", 1.0)
     for title, case in study.cases.items():
         problem = case["problem"]
-        theory = jaxridge.bounds(problem, n=case["n"], lam=case["lam"], k=case.get("k", ()), b=b)
+        with blaming(title):
+            theory = jaxridge.bounds(
+                problem, n=case["n"], lam=case["lam"], k=case.get("k", ()), b=b
+            )
         sizes = np.atleast_1d(theory.n)
         for index in sorted({0, len(sizes) // 2, len(sizes) - 1}):
             print(f"{title}{': ' if title else ''}n = {sizes[index]}, p = {problem.p}")
@@ -136,30 +126,28 @@ def examples(
     name: Annotated[str | None, typer.Argument(help="Print this study, to start your own.")] = None,
 ) -> None:
     """List the example studies, which `sweep` and `bounds` take by name."""
-    texts = {
-        path.stem: path.read_text(encoding="utf-8") for path in sorted(_EXAMPLES.glob("*.toml"))
-    }
     if name is None:
-        for stem, text in texts.items():
-            print(f"{stem:18}{text.splitlines()[0].removeprefix('# ')}")
-    elif name in texts:
-        print(texts[name], end="")
+        for stem, path in _EXAMPLES.items():
+            print(f"{stem:18}{path.read_text(encoding='utf-8').splitlines()[0].removeprefix('# ')}")
+    elif name in _EXAMPLES:
+        print(_EXAMPLES[name].read_text(encoding="utf-8"), end="")
     else:
-        raise ValueError(f"There is no example {name!r}. Choose from {', '.join(texts)}.")
+        raise ValueError(f"There is no example {name!r}. Choose from {', '.join(_EXAMPLES)}.")
 
 
 def _located(name: Path) -> tuple[Path, Path]:
     """The study file, and where its result goes by default."""
-    example = _EXAMPLES / f"{name.name}.toml"
     if name.is_file():
         return name, name.with_suffix(".nc")
-    if len(name.parts) == 1 and example.is_file():
-        return example, Path(f"{name}.nc")
-    raise FileNotFoundError(f"There is no study file {name}. `jaxridge examples` lists ready ones.")
-
-
-def _unlabelled(case: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in case.items() if key != "labels"}
+    if str(name) in _EXAMPLES:
+        return _EXAMPLES[str(name)], Path(f"{name}.nc")
+    close = difflib.get_close_matches(
+        str(name), [*map(str, name.parent.glob("*.toml")), *_EXAMPLES]
+    )
+    guess = f"Did you mean {close[0]}? " if close else ""
+    raise FileNotFoundError(
+        f"There is no study file {name}. {guess}`jaxridge examples` lists ready ones."
+    )
 
 
 def _join(coordinator: str | None, processes: int | None, process_id: int | None) -> bool:

@@ -1,14 +1,17 @@
-"""Reading a study file into the arguments of `sweep` or `sweep_many`."""
+"""A study file as the arguments of `sweep` or `sweep_many`."""
 
 import inspect
 import itertools
+import math
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import jaxridge
 from jaxridge import checks, designs, signals, spectra
@@ -16,6 +19,7 @@ from jaxridge import checks, designs, signals, spectra
 _AXES = ("n", "lam", "k", "features")
 _PER_CASE = ("spectrum", "signal", "noise_std", "design", *_AXES)
 _SHARED = ("seeds", "certify", "b", "solver", "dtype", "lower_bounds", "sample_noise", "plateaus")
+_SEEDS = 100
 _MAX_POINTS = 10**6
 _MAX_CASES = 10**4
 
@@ -24,15 +28,29 @@ Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class Study:
-    cases: dict[str, Table]  # each with a problem, its axes and its labels
+    cases: dict[str, Table]  # by title, each with a problem, its axes and its labels
     shared: Table
     is_family: bool
 
+    def plans(self, **options: Any) -> dict[str, object]:
+        plans: dict[str, object] = {}
+        for title, case in self.cases.items():
+            with blaming(title):
+                plans[title] = jaxridge.plan(**_unlabelled(case), **self.shared, **options)
+        return plans
 
-def read_study(path: Path) -> Study:
+    def sweep(self, **options: Any) -> xr.Dataset:
+        options |= self.shared | {"progress": True}
+        if self.is_family:
+            return jaxridge.sweep_many(self.cases, **options)
+        return jaxridge.sweep(**_unlabelled(*self.cases.values()), **options)
+
+
+def read_study(path: Path, seeds: int | None = None) -> Study:
+    """`seeds`, if given, takes the place of the file's."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _study(table, path.parent)
+        return _study(table if seeds is None else table | {"seeds": seeds}, path.parent)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -41,37 +59,45 @@ def read_study(path: Path) -> Study:
         raise ValueError(f"In {path}: {error}") from None
 
 
+@contextmanager
+def blaming(title: str) -> Iterator[None]:
+    """Name the case in an error. A study that is no family has one case, with no title."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"case {title!r}: {error}" if title else str(error)) from error
+
+
+def _unlabelled(case: Table) -> Table:
+    return {key: value for key, value in case.items() if key != "labels"}
+
+
 def _study(table: Table, folder: Path) -> Study:
     _check_keys(table, (*_PER_CASE, *_SHARED, "case", "vary"), "the study")
     base = {key: value for key, value in table.items() if key in _PER_CASE}
     listed, varied = table.get("case", [{}]), _varied(table.get("vary", {}))
     if not isinstance(listed, list) or not listed:
         raise ValueError("Write each case as a [[case]] table, with double brackets.")
-    if (
-        count := len(listed) * np.prod([len(v) for v in varied.values()], dtype=float)
-    ) > _MAX_CASES:
-        raise ValueError(f"The study has {count:,.0f} cases, and the limit is {_MAX_CASES:,}.")
-    is_family, cases = "case" in table or bool(varied), {}
+    if (count := len(listed) * math.prod(map(len, varied.values()))) > _MAX_CASES:
+        raise ValueError(f"The study has {count:,} cases, and the limit is {_MAX_CASES:,}.")
+    cases = {}
     for place, case in enumerate(listed, start=1):
         _check_keys(case, (*_PER_CASE, "name"), f"case {place}")
         changes = {key: value for key, value in case.items() if key != "name"}
-        title = [str(case.get("name", f"case {place}"))] if "case" in table else []
+        name = [str(case.get("name", f"case {place}"))] if "case" in table else []
         for values in itertools.product(*varied.values()):
             point = dict(zip(varied, values, strict=True))
-            name = ", ".join(title + [f"{key[-1]}={value}" for key, value in point.items()])
-            if name in cases:
-                raise ValueError(f"Two cases are called {name!r}. Give each its own name.")
+            title = ", ".join(name + [f"{key[-1]}={value}" for key, value in point.items()])
+            if title in cases:
+                raise ValueError(f"Two cases are called {title!r}. Give each its own name.")
             settings = _merged(base, changes)
             for key, value in point.items():
                 settings = _merged(settings, {key[0]: value if len(key) == 1 else {key[1]: value}})
-            try:
-                cases[name] = _case(settings, folder) | {"labels": _labels(point)}
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"case {name!r}: {error}" if is_family else str(error)) from None
+            with blaming(title):
+                cases[title] = _case(settings, folder) | {"labels": _labels(point)}
     shared = {key: value for key, value in table.items() if key in _SHARED}
-    if "seeds" in shared:
-        shared["seeds"] = _axis("seeds", shared["seeds"])
-    return Study(cases, shared, is_family)
+    shared["seeds"] = _axis("seeds", shared.get("seeds", _SEEDS))
+    return Study(cases, shared, is_family="case" in table or bool(varied))
 
 
 def _case(settings: Table, folder: Path) -> Table:
