@@ -237,3 +237,11 @@ def test_new_rows_are_matched_by_name(save):
         read_new_rows(save(FRAME.drop(columns="count").to_csv(), "new.csv"), known)
     with pytest.raises(ValueError, match="4 columns of data for 3 features"):
         read_new_rows(save("\n".join(LINES[1:]), "new.csv"), known)
+
+
+def test_paths_and_single_columns_may_be_plain_strings(tmp_path):
+    path = str(tmp_path / "data.csv")
+    FRAME.to_csv(path, index=False)
+    data = read_dataset(path, "octane", ignore="count")
+    assert (data.features, data.targets) == (FEATURES[:2], ["octane"])
+    np.testing.assert_array_equal(read_new_rows(path, data).X, FRAME[FEATURES[:2]])

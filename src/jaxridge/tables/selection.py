@@ -1,5 +1,6 @@
 """Which columns of a table are features, which are targets, and which only label the rows."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,12 +33,12 @@ class Dataset:
 
 
 def read_dataset(
-    path: Path,
-    targets: Sequence[str] = (),
-    target_path: Path | None = None,
+    path: str | os.PathLike,
+    targets: str | Sequence[str] = (),
+    target_path: str | os.PathLike | None = None,
     *,
-    ignore: Sequence[str] = (),
-    keep: Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     options: TextOptions = _DETECT,
 ) -> Dataset:
     """Features from `path`, and the columns `targets` of the same file or of `target_path`.
@@ -46,10 +47,12 @@ def read_dataset(
     label the rows are set aside unless they are in `keep`. By default all columns of `target_path`
     are targets, and a .npz file gives its arrays X and y.
     """
+    path = Path(path)
+    targets, ignore, keep = ([x] if isinstance(x, str) else x for x in (targets, ignore, keep))
     table = read_table(path, options)
     if target_path is None and path.suffix.lower() == ".npz":
         target_path = path
-    source = table if target_path is None else read_table(target_path, options, role="y")
+    source = table if target_path is None else read_table(Path(target_path), options, role="y")
     if source is table and not targets:
         raise ValueError(
             f"Name the column to predict with `--target`, or give a second file of targets. "
@@ -77,12 +80,10 @@ def read_dataset(
 
 
 def read_new_rows(
-    path: Path,
-    like: Dataset,
-    options: TextOptions = _DETECT,
+    path: str | os.PathLike, like: Dataset, options: TextOptions = _DETECT
 ) -> Dataset:
     """The features of `like` from another file, by name if both have names and else by place."""
-    table = read_table(path, options)
+    table = read_table(Path(path), options)
     if table.named and like.named:
         places = {name: j for j, name in enumerate(table.names)}
         columns = [
