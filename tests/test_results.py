@@ -1,4 +1,4 @@
-"""Summaries, families and stored results."""
+"""Summaries, advice, families and stored results."""
 
 from pathlib import Path
 
@@ -40,6 +40,15 @@ def test_the_gain_is_paired_with_zero_though_the_grid_lacks_it(result):
 
 def test_any_slice_can_be_summarized(result):
     assert jaxridge.summarize(result.isel(seed=0, lam=2)).best_risk == result.risk[0, 2]
+
+
+def test_advice_predicts_nothing_from_eigenvalues_that_underflow():
+    steep = Problem(spectra.exponential(np.inf, 3.0), signals.uniform())
+    advice = jaxridge.advise(steep, n=300)  # e^(−3i) leaves float64 at i = 237
+    assert np.isnan(advice.risk_at_zero) and advice.interpolates
+    assert "no prediction" in str(advice) and "nan" not in str(advice)
+    square = Problem(spectra.isotropic(20), signals.uniform())
+    assert "unbounded" in str(jaxridge.advise(square, n=20))
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,9 @@ class Advice:
         return f"Regime {self.regime} at k = {self.split}: {meaning} λ = {self.prescribed_lam:.4g}."
 
     def _zero(self) -> str:
-        if not math.isfinite(self.risk_at_zero):
+        if math.isnan(self.risk_at_zero):
+            return "At λ = 0 there is no prediction: the eigenvalues fall below float64's range."
+        if math.isinf(self.risk_at_zero):
             return "At λ = 0 the predicted risk is unbounded."
         if not self.interpolates:
             verdict = "λ = 0 is least squares, which does not interpolate"
@@ -87,10 +89,10 @@ def advise(problem: Problem, *, n: int, b: float = 1.0) -> Advice:
     deepest = min(n, problem.spectrum.support) - 1
     candidates = np.round(np.geomspace(1, deepest + 1, _CANDIDATE_SPLITS)) - 1
     splits = np.unique(np.append(candidates, np.nan_to_num(k_star)))
-    unit_noise = Problem(problem.spectrum, problem.signal)
     table = bounds(problem, n=n, lam=0.0, k=splits, b=b)
     at = table.sel(k=np.nan_to_num(k_star))
-    ranks = (math.nan,) * 2 if math.isnan(k_star) else (n * float(at.rho), float(at.tail_rank))
+    ranks = (n * float(at.rho), float(at.tail_rank))
+    tail_ratio, tail_rank = (math.nan, math.nan) if math.isnan(k_star) else ranks
     rates = {
         name: table[f"bias_rate_regime_{name}"] + table[f"variance_rate_regime_{name}"]
         for name in (("2a", "2b") if k_star < n else ("1",))
@@ -102,18 +104,22 @@ def advise(problem: Problem, *, n: int, b: float = 1.0) -> Advice:
     regime, at = list(rates)[row], table.isel(k=column)
     prescribed = 0.0 if regime == "2a" else float(at[f"lam_regime_{regime}"])
     optimum, pole = predicted_optimum(problem, n)
+    unit_noise = Problem(problem.spectrum, problem.signal)
+    unit_variance = float(bounds(unit_noise, n=n, lam=0.0).variance_equivalent)
+    lost = math.isnan(unit_variance) and bool(problem.spectrum.underflows_before(math.inf))
     return Advice(
-        n,
-        k_star,
-        *ranks,
-        regime,
-        int(at.k),
-        prescribed,
-        optimum.lam,
-        pole,
-        optimum.risk,
-        optimum.risk_at_zero,
-        float(bounds(unit_noise, n=n, lam=0.0).variance_equivalent),
-        problem.null_risk,
-        interpolates=problem.spectrum.support >= n,
+        n=n,
+        k_star=k_star,
+        tail_ratio=tail_ratio,
+        tail_rank=tail_rank,
+        regime=regime,
+        split=int(at.k),
+        prescribed_lam=prescribed,
+        best_lam=optimum.lam,
+        pole=pole,
+        best_risk=optimum.risk,
+        risk_at_zero=math.nan if lost else optimum.risk_at_zero,
+        unit_variance_at_zero=unit_variance,
+        null_risk=problem.null_risk,
+        interpolates=n <= (problem.p if lost else problem.spectrum.support),
     )
