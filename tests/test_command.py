@@ -103,6 +103,15 @@ def test_a_family_keeps_its_names_as_text(study):
     assert pd.read_csv("study.csv").case[0] == "'=a [b], alpha=0.5"
 
 
+def test_the_table_has_a_row_for_each_size_that_a_case_asked_for(study):
+    cases = '[[case]]\nname = "a"\nn = [29, 30]\n[[case]]\nname = "b"\nlam = [1e3, 2e3]\n'
+    study.write_text(commands.STUDY + cases)
+    output = invoke("sweep", study, "--no-figure")
+    rows = re.findall(r"^([ab]) +(\d+) +(\S+)", output, re.MULTILINE)
+    assert [row[:2] for row in rows] == [("a", "29"), ("a", "30"), ("b", "30")]
+    assert rows[-1][2] == "1000*" and "at the edge of the grid" in output
+
+
 def test_dry_run_and_bounds_write_nothing(study):
     assert "memory" in invoke("sweep", study, "--dry-run")
     assert "best penalty is negative" in invoke("bounds", "negative_penalty")

@@ -30,8 +30,9 @@ def sweep_many(cases: Cases, **shared: Any) -> xr.Dataset:
     Where the cases' penalties differ, the dimension is `lam_index` and `lam` is a coordinate over
     (case, lam_index). Cells that a case did not ask for are NaN, with status 3.
     """
-    requests = _requests(cases, shared)
-    labels = _labels([case.get("labels", {}) for case in _by_name(cases).values()])
+    named = _by_name(cases)
+    requests = _requests(named, shared)
+    labels = _labels([case.get("labels", {}) for case in named.values()])
     check_room_for_result(
         2 * len(requests) * max(request.plan().result_bytes for request in requests.values()),
         f"{len(requests)} cases",
@@ -75,10 +76,10 @@ def _by_name(cases: Cases) -> dict[Any, Mapping[str, Any]]:
     return named
 
 
-def _requests(cases: Cases, shared: dict[str, Any]) -> dict[Any, Request]:
+def _requests(cases: dict[Any, Mapping[str, Any]], shared: dict[str, Any]) -> dict[Any, Request]:
     """Every case is checked before the first one runs."""
     requests = {}
-    for place, (name, case) in enumerate(_by_name(cases).items()):
+    for place, (name, case) in enumerate(cases.items()):
         try:
             for key in case:
                 checks.choice("key", key, _PER_CASE)

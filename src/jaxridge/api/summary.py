@@ -23,7 +23,8 @@ def summarize(result: xr.Dataset, band: float = 0.8) -> xr.Dataset:
     if not 0 < checks.real("band", band) < 1:
         raise ValueError(f"`band={band}` must lie between 0 and 1, such as 0.8.")
     along = penalty_dim(result)
-    result = result.expand_dims([dim for dim in ("seed",) if dim not in result.risk.dims])
+    if "seed" not in result.risk.dims:
+        result = result.expand_dims("seed")
     summary = xr.Dataset(attrs=result.attrs | {"seeds": result.sizes["seed"], "band": band})
     for name in ("bias", "variance", "risk"):
         summary[f"{name}_mean"], summary[f"{name}_sem"] = _mean_and_error(result[name])
@@ -55,9 +56,8 @@ def _mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
     with np.errstate(all="ignore"):
         mean = values.reduce(np.mean, "seed", keep_attrs=False)
         unit = abs(values).reduce(np.max, "seed", keep_attrs=False)  # squares may overflow
-        spread = (((values - mean) / unit.where(unit > 0, 1)) ** 2).reduce(
-            np.sum, "seed", keep_attrs=False
-        )
+        squares = ((values - mean) / unit.where(unit > 0, 1)) ** 2
+        spread = squares.reduce(np.sum, "seed", keep_attrs=False)
         error = unit * np.sqrt(spread / (count * (count - 1)))
     return mean, error.where(~np.isinf(mean), np.inf)
 
@@ -73,19 +73,16 @@ def _best(result: xr.Dataset, along: str) -> dict[str, xr.DataArray]:
 
     best_lam, risk = at_best(lam), at_best(result.risk)
     best_risk, best_risk_sem = _mean_and_error(risk)
-    at_zero = result.get("risk_at_zero", xr.full_like(risk, np.nan)).drop_vars(
-        "lam", errors="ignore"
-    )
+    at_zero = result.get("risk_at_zero", xr.full_like(risk, np.nan))
+    at_zero = at_zero.drop_vars("lam", errors="ignore")
     with np.errstate(invalid="ignore"):
         gain, gain_sem = _mean_and_error(at_zero - risk)
-    at_edge = (best_lam == lam.fillna(np.inf).min(along)) | (
-        best_lam == lam.fillna(-np.inf).max(along)
-    )
+    least, most = lam.fillna(np.inf).min(along), lam.fillna(-np.inf).max(along)
     table = {
         "best_lam": best_lam.where(found),
         "best_risk": best_risk,
         "best_risk_sem": best_risk_sem,
-        "best_at_edge": at_edge & found,
+        "best_at_edge": ((best_lam == least) | (best_lam == most)) & found,
         "risk_at_zero": _mean_and_error(at_zero)[0],
         "gain": gain,
         "gain_sem": gain_sem,
@@ -94,7 +91,6 @@ def _best(result: xr.Dataset, along: str) -> dict[str, xr.DataArray]:
         rate = (result.bias_rate + result.variance_rate).where(result.rate_status == 0)
         table["best_k_star"] = at_best(result.k_star.broadcast_like(mean)).where(found)
         with np.errstate(all="ignore"):
-            table["best_risk_over_rate"] = (best_risk / at_best(rate.broadcast_like(mean))).where(
-                found
-            )
+            ratio = best_risk / at_best(rate.broadcast_like(mean))
+        table["best_risk_over_rate"] = ratio.where(found)
     return table

@@ -1,9 +1,7 @@
 """Results as short tables for the terminal."""
 
-import itertools
 import math
 import sys
-from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
@@ -16,19 +14,24 @@ from rich.text import Text
 def print_summary(summary: xr.Dataset) -> None:
     """One row for each case, sample size and number of features."""
     keys = [name for name in ("case", "n", "features") if name in summary.coords]
+    dims = summary.best_lam.dims
+    optima = summary.drop_dims(set(summary.dims) - set(dims)).expand_dims("row")
+    # A family holds every case's sizes, and NaN at those that a case did not ask for.
+    table = optima.to_dataframe(["row", *dims]).reset_index().dropna(subset="best_risk")
+    table["best_at_edge"] &= summary.risk_mean.dims != dims  # one penalty is no grid
     rows = [
         [
-            *(str(cell[key].item()) for key in keys),
-            _number(cell.best_lam, 5) + ("*" if cell.best_at_edge and _has_grid(summary) else ""),
-            f"{_number(cell.best_risk)} ± {_number(cell.best_risk_sem, 2)}",
-            _number(cell.risk_at_zero),
+            *(str(cell[key]) for key in keys),
+            _number(cell["best_lam"], 5) + "*" * cell["best_at_edge"],
+            f"{_number(cell['best_risk'])} ± {_number(cell['best_risk_sem'], 2)}",
+            _number(cell["risk_at_zero"]),
             _number(cell.get("best_k_star", math.nan), 12),
             _number(cell.get("best_risk_over_rate", math.nan), 3),
         ]
-        for cell in _cells(summary, summary.best_lam.dims)
+        for cell in table.to_dict("records")
     ]
     _print_table([*keys, "best λ", "risk", "risk at 0", "k*", "risk/rate"], rows, most=40)
-    if any(row[len(keys)].endswith("*") for row in rows):
+    if table["best_at_edge"].any():
         print("* at the edge of the grid: a better penalty may lie outside it")
     if (past := int((summary.past_pole_share > 0).sum())) > 0:
         print(f"{past} of {summary.past_pole_share.size} means are inf: a seed is past its pole")
@@ -47,19 +50,8 @@ def print_predictions(theory: xr.Dataset) -> None:
     _print_table(["λ", "k*", "predicted bias", "variance", "risk", "rate at k*"], rows, most=16)
 
 
-def _has_grid(summary: xr.Dataset) -> bool:
-    return summary.risk_mean.ndim > summary.best_lam.ndim
-
-
-def _cells(data: xr.Dataset, dims: tuple) -> Iterator[xr.Dataset]:
-    for index in itertools.product(*(range(data.sizes[dim]) for dim in dims)):
-        cell = data.isel(dict(zip(dims, index, strict=True)))
-        if cell.risk_mean.notnull().any():
-            yield cell
-
-
-def _number(value: xr.DataArray | float, digits: int = 4) -> str:
-    return "–" if math.isnan(value) else f"{float(value):.{digits}g}"
+def _number(value: float, digits: int = 4) -> str:
+    return "–" if math.isnan(value) else f"{value:.{digits}g}"
 
 
 def _print_table(header: list[str], rows: list[list[str]], most: int) -> None:
