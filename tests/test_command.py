@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -58,6 +59,39 @@ def test_a_result_is_extended_but_never_replaced_unasked(study):
     assert jaxridge.load("study.nc").attrs["noise_std"] == 0.6
 
 
+def test_extending_a_result_replaces_its_own_table_but_not_the_user_s(study):
+    invoke("sweep", study, "--no-figure", "--csv")
+    invoke("sweep", study, "--no-figure", "--csv", "--seeds", 71)
+    assert pd.read_csv("study.csv").seed.max() == 70
+    study.with_suffix(".csv").write_text("x,y\n1,2\n")
+    with pytest.raises(FileExistsError, match=r"study\.csv"):
+        invoke("sweep", study, "--no-figure", "--csv", "--seeds", 72)
+    assert study.with_suffix(".csv").read_text() == "x,y\n1,2\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("sweep faulty.toml -o study.nc --overwrite", "case 'k=201': `k=201` needs"),
+        ("bounds faulty.toml", "case 'k=201': `k=201` needs"),
+        ("bounds study.toml -o study.toml --overwrite", r"must end in \.nc or \.csv"),
+        ("sweep study.toml --seeds 80 --processes 2 --process-id 1", "need `--coordinator"),
+        ("sweep study", r"Did you mean study\.toml"),
+        ("sweep powerlaw", "Did you mean power_law"),
+    ],
+)
+def test_a_refused_command_changes_no_file(study, arguments, message):
+    def contents():
+        return {path: path.read_bytes() for path in study.parent.rglob("*") if path.is_file()}
+
+    invoke("sweep", study, "--no-figure")
+    study.with_stem("faulty").write_text(f"{commands.STUDY}[vary]\nk = [1, 201]\n")
+    before = contents()
+    with pytest.raises((ValueError, OSError), match=message):
+        invoke(*arguments.split())
+    assert contents() == before
+
+
 def test_a_family_keeps_its_names_as_text(study):
     cases = '[[case]]\nname = "=a [b]"\n[[case]]\nname = "b"\nlam = [0, 1, 2, 3, 4, 5, 6, 7]\n'
     study.write_text(f"{commands.STUDY}{cases}[vary]\nspectrum.alpha = [0.5, 1.0]\n")
@@ -67,6 +101,15 @@ def test_a_family_keeps_its_names_as_text(study):
     alone = jaxridge.sweep(PROBLEM, n=30, lam=range(8), seeds=70)
     np.testing.assert_allclose(family.risk.sel(case="b, alpha=1.0"), alone.risk)
     assert pd.read_csv("study.csv").case[0] == "'=a [b], alpha=0.5"
+
+
+def test_the_table_has_a_row_for_each_size_that_a_case_asked_for(study):
+    cases = '[[case]]\nname = "a"\nn = [29, 30]\n[[case]]\nname = "b"\nlam = [1e3, 2e3]\n'
+    study.write_text(commands.STUDY + cases)
+    output = invoke("sweep", study, "--no-figure")
+    rows = re.findall(r"^([ab]) +(\d+) +(\S+)", output, re.MULTILINE)
+    assert [row[:2] for row in rows] == [("a", "29"), ("a", "30"), ("b", "30")]
+    assert rows[-1][2] == "1000*" and "at the edge of the grid" in output
 
 
 def test_dry_run_and_bounds_write_nothing(study):
@@ -118,6 +161,14 @@ def test_a_console_without_greek_letters_still_gets_the_answer(study):
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     code, output = commands.run(study.parent, "bounds", "study.toml", environment=ascii_only)
     assert code == 0 and "predicted best penalty" in output
+
+
+def test_compiled_code_is_reused_without_log_messages(study, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # importing JAX here has set it
+    for name in ("cold.nc", "warm.nc"):
+        code, output = commands.run(study.parent, "sweep", study, "--no-figure", "-o", name)
+        assert code == 0
+    assert re.match(r"(sweep: .*\n)+70 seeds on cpu", output), output
 
 
 def test_help_imports_nothing_heavy():
