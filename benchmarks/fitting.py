@@ -54,9 +54,12 @@ def races(quick: bool) -> Iterator[timing.Race]:
         yield _leave_one_out(703, 3001, 1, 1)
         yield _leave_one_out(703, 3001, 1, 3)
         yield _leave_one_out(12_007, 151, 1, 1)
+        yield _leave_one_out(499, 499, 1, 3)
+        yield _leave_one_out(5003, 53, 500, 3)
         yield _leave_one_out(401, 397, 7, 40, "heavy tails")
         yield _leave_one_out(307, 2003, 1, 50, "steep")
         yield _leave_one_out(307, 2003, 1, 50, "very steep")
+        yield _leave_one_out(307, 2003, 1, 50, "very steep, rotated")
         yield _leave_one_out(5003, 121, 1, 50, "steep")
         yield _leave_one_out(5003, 121, 1, 50, "mixed units")
     yield _folds(*((101, 303, 50, 10) if quick else (500, 2000, 1000, 30)))
@@ -75,7 +78,9 @@ def _data(n: int, p: int, targets: int, kind: str = "") -> tuple[np.ndarray, np.
     X = g.standard_t(3, (n, p)) if kind == "heavy tails" else g.normal(size=(n, p))
     y = X[:, :10] @ g.normal(size=(10, targets)) + g.normal(size=(n, targets))
     if "steep" in kind:
-        X /= np.arange(1.0, p + 1) ** (4 if kind == "very steep" else 2)
+        X /= np.arange(1.0, p + 1) ** (4 if "very" in kind else 2)
+    if "rotated" in kind:
+        X = X @ np.linalg.qr(g.normal(size=(p, p)))[0]
     if kind == "mixed units":
         X *= g.permutation(np.geomspace(1e-6, 1e4, p))
     return X, y.squeeze()
@@ -88,7 +93,7 @@ def _factor_flops(n: int, p: int) -> float:
 
 def _leave_one_out(n: int, p: int, targets: int, count: int, kind: str = "") -> timing.Race:
     X, y = _data(n, p, targets, kind)
-    least = {"steep": 1e-10, "mixed units": 1e-10, "very steep": 1e-20}.get(kind, 1)
+    least = 1e-20 if "very" in kind else 1e-10 if kind in ("steep", "mixed units") else 1
     alphas, hard = np.geomspace(least, 1e5, count), least < 1
     # On the hard designs scikit-learn's default mode loses digits, so the peer is its SVD.
     peer = linear_model.RidgeCV(alphas, gcv_mode="svd" if hard else None)

@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from jaxridge import RidgeCV
-from jaxridge.estimators import device
+from jaxridge.estimators import device, svd
 
 
 def exact_refits(X, y, weights, intercept, lam):
@@ -172,6 +172,66 @@ def test_one_penalty_on_wide_data_equals_refits(name, lam):
     one, two = (RidgeCV(lams, cv="gcv").fit(X, y, weights) for lams in (lam, [lam, lam]))
     np.testing.assert_allclose(one.predict(X + 1), two.predict(X + 1), rtol=1e-8)
     np.testing.assert_allclose(one.best_score_, two.best_score_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_few_penalties_on_wide_data_equal_refits(intercept):
+    X, y, weights = hostile("some weights zero", 180, 190)
+    Y, lams = np.c_[y, X[:, :20].sum(axis=1)], [300.0, 0.5, 20.0, 0.5]
+    options = {"fit_intercept": intercept, "alpha_per_target": True, "store_cv_results": True}
+    model = RidgeCV(lams, **options).fit(X, Y, weights)
+    for row in (1, 90, 179):
+        others = np.where(np.arange(len(X)) == row, 0, weights)
+        for place, lam in enumerate(lams):
+            guess = Ridge(lam, fit_intercept=intercept).fit(X, Y, others).predict(X[[row]])[0]
+            expected = weights[row] * (Y[row] - guess) ** 2
+            np.testing.assert_allclose(model.cv_results_[row, :, place], expected, rtol=1e-8)
+    assert model.alpha_[0] != model.alpha_[1]
+    plain = Ridge(model.alpha_, fit_intercept=intercept).fit(X, Y, weights)
+    np.testing.assert_allclose(model.coef_, plain.coef_, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_grading_with_duplicates_equals_refits(seed):
+    g = np.random.default_rng(seed)
+    X, y, weights = hostile("plain", *((8, 17), (14, 4))[seed % 2], seed=seed)
+    X *= 10 ** g.uniform(0, g.uniform(0, 5), (len(X), 1))
+    X *= 10 ** -g.uniform(0, g.uniform(4, 20), X.shape[1])
+    if seed % 8 in (2, 3):
+        X[1] = X[0]
+    if seed % 8 in (4, 5):
+        X[:, 1] = X[:, 0]
+    assert_equals_exact_refits(X, y, weights, intercept=seed < 8)
+
+
+@pytest.mark.parametrize("shape", [(110, 300), (300, 60)], ids=["wide", "tall"])
+def test_graded_columns_need_no_jacobi_rotations_to_equal_them(monkeypatch, shape):
+    X, y, weights = hostile("scales over 24 decades", *shape)
+    options = {"alphas": [0.0, 1e-10, 1e10], "store_cv_results": True}
+    rotated = RidgeCV(gcv_mode="svd", **options).fit(X, y, weights)
+    monkeypatch.delattr(svd, "by_jacobi")
+    model = RidgeCV(**options).fit(X, y, weights)
+    np.testing.assert_allclose(model.cv_results_**0.5, rotated.cv_results_**0.5, atol=1e-9)
+    spread = X.std(axis=0)
+    np.testing.assert_allclose(model.coef_ * spread, rotated.coef_ * spread, atol=1e-9)
+
+
+@pytest.mark.parametrize("gcv_mode", [None, "svd"])
+@pytest.mark.parametrize("shape", [(60, 130), (70, 50)], ids=["wide", "tall"])
+def test_a_spectrum_that_fades_into_rounding_spoils_no_larger_penalty(shape, gcv_mode):
+    g = np.random.default_rng(6)
+    X = np.exp(-200 * (g.random((shape[0], 1)) - g.random(shape[1])) ** 2)
+    y = g.normal(size=len(X))
+    model = RidgeCV([0.0, 1e-3], gcv_mode=gcv_mode, store_cv_results=True).fit(X, y)
+    np.testing.assert_allclose(model.cv_results_[:, 1], refit_errors(X, y, 1e-3) ** 2, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(8, 17), (14, 4)], ids=["wide", "tall"])
+def test_a_huge_row_costs_the_coefficients_no_digits(shape):
+    X, y, weights = hostile("high leverage", *shape)
+    X[3] *= 100
+    slope = exact_refits(X, y, weights, True, 1.0)[0]
+    np.testing.assert_allclose(RidgeCV(1.0).fit(X, y).coef_, slope, rtol=1e-11)
 
 
 @pytest.mark.parametrize("per_target", [False, True])
@@ -347,7 +407,8 @@ def test_memory_stays_within_a_few_times_the_data(n, p, targets, per_target):
         ("some weights zero", (9, 24), {"scoring": "r2"}),
         ("column that marks one row", (24, 4), {"gcv_mode": "svd"}),
         ("two spikes of 1e4", (24, 4), {"cv": 2}),
-        ("plain", (66, 80), {"alphas": [1.0]}),
+        ("plain", (66, 80), {"alphas": [1.0, 30.0]}),
+        ("scales over 24 decades", (4, 9), {}),
         ("high leverage", (9, 24), {}),
     ],
 )

@@ -3,8 +3,9 @@
 Names are imported on first use, so that `tune_ridge` loads neither scikit-learn nor JAX.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jaxridge import lazy
 
 if TYPE_CHECKING:
     from jaxridge.estimators.group import GroupRidgeCV
@@ -13,15 +14,9 @@ if TYPE_CHECKING:
 
 __all__ = ["GroupRidgeCV", "RidgeCV", "TunedRidge", "tune_ridge"]
 
-_HOMES = {
-    "GroupRidgeCV": "group",
-    "RidgeCV": "ridge",
-    "TunedRidge": "tuning",
-    "tune_ridge": "tuning",
+_HOMES: dict[str, tuple[str, ...]] = {
+    "group": ("GroupRidgeCV",),
+    "ridge": ("RidgeCV",),
+    "tuning": ("TunedRidge", "tune_ridge"),
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy.exports(__name__, _HOMES)

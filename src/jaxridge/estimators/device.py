@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-AnyArray = Any  # of NumPy or of JAX
-
 # A CPU does this many multiplications in less time than a GPU takes to start.
 SMALL_WORK = 1e10
 
@@ -47,10 +45,3 @@ def arrays_for(n: int, p: int, targets: int) -> Iterator[Any]:
 def block_entries(xp: Any) -> int:
     """How large a temporary should be: within a CPU's cache, or enough to fill a GPU."""
     return 2**19 if xp is np else 2**26
-
-
-def blocks(length: int, size: int) -> list[slice]:
-    """Slices of at most `size` and of nearly equal length that cover `range(length)`."""
-    count = -(-length // max(size, 1))
-    step = -(-length // count)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from jaxridge.estimators.cholesky import Shifted
 from jaxridge.estimators.factoring import factor
 from jaxridge.estimators.held_out import Gains, tiles
 from jaxridge.estimators.observations import Observations
-from jaxridge.estimators.paths import TOLERANCE, OnePenalty, Path, Split
+from jaxridge.estimators.paths import TOLERANCE, Path, Split
 from jaxridge.estimators.tuning import Curves, Task
 
 # Scores the fit (coefficients, intercept) on held-out (X, y, weights).
@@ -46,7 +47,7 @@ class Folds:
 def _shortened(task: Task, path: Path, lams: np.ndarray) -> np.ndarray:
     """Wide X, turned into at most n columns. Ridge predictions do not change under rotation."""
     data = path.data
-    if data.p < 1.5 * data.n or data.n < len(task.X) or isinstance(path, OnePenalty):
+    if data.p < 1.5 * data.n or data.n < len(task.X) or isinstance(path, Shifted):
         return task.X
     # Rounding in the rotation must stay harmless to folds that have to find a rank or a pole.
     covered = path.interpolates and lams.min() >= 0 and path.error < TOLERANCE / 10
@@ -88,16 +89,16 @@ class _Fold:
         if not len(self.lams):
             return sums
         roots = xp.asarray(np.sqrt(self.shares))[:, None]
-        features = roots * path.right.after(xp.asarray(self.X) - path.data.offset[None])
+        features = roots * path.features(self.X)
         truth = roots * (xp.asarray(self.Y) - self.mean[None])
         inside = path.left.after(self.targets.T).T
         gains = Gains.of(path.gains(self.lams), n * count, xp)
-        row_blocks, target_blocks = tiles(n, count, len(self.lams), xp)
+        row_blocks, target_blocks = tiles(n, len(inside), count, len(self.lams), xp)
         for rows in row_blocks:
             for some in target_blocks:
                 misses = gains.between(features[rows], inside[:, some])
-                misses -= truth[rows, some, None]
-                sums[some] += np.asarray(xp.einsum("itl,itl->tl", misses, misses))
+                misses -= truth[rows, some].T.copy()[None]
+                sums[some] += np.asarray(xp.linalg.vecdot(misses, misses)).T
         return sums
 
     def scores(self, scorer: Scorer) -> np.ndarray:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxridge.estimators.device import AnyArray, block_entries, blocks
+from jaxridge.estimators.arrays import AnyArray, blocks
+from jaxridge.estimators.device import block_entries
 from jaxridge.estimators.factoring import factor
 from jaxridge.estimators.observations import Observations
 from jaxridge.estimators.paths import Path, Split
@@ -45,77 +46,93 @@ class Gains(NamedTuple):
         return cls(xp.asarray(gains), None)
 
     def between(self, rows: AnyArray, inside: AnyArray | None = None) -> AnyArray:
-        """Σⱼ rows[i, j]·inside[j, t]·gains[j, l], as (i, t, l). `inside` defaults to ones."""
+        """Σⱼ gains[j, l]·inside[j, t]·rows[i, j], as (l, t, i). `inside` defaults to ones.
+
+        Rows come last because NumPy is slow when the last axis is short.
+        """
         (m, count), targets = self.shapes.shape, 1 if inside is None else inside.shape[1]
-        damped = self.shapes if inside is None else inside[:, :, None] * self.shapes[:, None]
-        sums = (rows @ damped.reshape(m, targets * count)).reshape(-1, count)
-        sums = sums if self.mixing is None else sums @ self.mixing
-        return sums.reshape(len(rows), targets, -1)
+        damped = self.shapes if inside is None else self.shapes[:, :, None] * inside[:, None]
+        sums = (damped.reshape(m, count * targets).T @ rows.T).reshape(count, -1)
+        sums = sums if self.mixing is None else self.mixing.T @ sums
+        return sums.reshape(-1, targets, len(rows))
 
 
-def tiles(n: int, targets: int, penalties: int, xp: Any) -> tuple[list[slice], list[slice]]:
-    """Blocks of rows and of targets whose values at every penalty make one temporary."""
+def tiles(
+    n: int, width: int, targets: int, penalties: int, xp: Any
+) -> tuple[list[slice], list[slice]]:
+    """Blocks of rows and of targets whose values at every penalty make one temporary.
+
+    The rows of a basis of this `width` make another.
+    """
     room = max(block_entries(xp) // penalties, 512)
-    rows = blocks(n, min(max(room // targets, 512), block_entries(xp) // 512))
+    most = max(block_entries(xp) // 2 // max(width, 16), min(targets * penalties, 512), 64)
+    rows = blocks(n, min(max(room // targets, 512), most))
     return rows, blocks(targets, room // rows[0].stop)
 
 
 def residual_blocks(
     path: Path, targets: Split, lams: np.ndarray, gcv: bool = False
 ) -> Iterator[tuple[slice, slice, AnyArray]]:
-    """Rows, targets, and their residuals as (row, target, penalty), for penalties the path admits.
+    """Rows, targets, and their residuals as (penalty, target, row), for penalties the path admits.
 
     A residual is NaN where the fit without its row is past its own pole. `gcv` gives every row the
     mean leverage in place of its own.
     """
     xp, n, (inside, outside) = path.data.xp, path.data.n, targets
-    gains, lam = Gains.of(path.gains(lams), n * inside.shape[1], xp), xp.asarray(lams)[None]
-    row_blocks, target_blocks = tiles(n, inside.shape[1], len(lams), xp)
+    gains = Gains.of(path.gains(lams), n * inside.shape[1], xp)
+    lam = xp.asarray(lams)[:, None, None]
+    row_blocks, target_blocks = tiles(n, len(inside), inside.shape[1], len(lams), xp)
     for rows in row_blocks:
         basis = path.left.dense(rows)
         if gcv:
-            slack = xp.full((len(basis), 1), max(path.data.dimension - len(path.values), 0) / n)
-            squares = path.squared_lengths[None] / n
+            slack = np.full((1, len(basis)), max(path.data.dimension - len(path.values), 0) / n)
+            squares, doubtful = path.squared_lengths[None] / n, []
         else:
-            slack, squares = xp.asarray(path.slack(rows, basis))[:, None], basis**2
-        doubtful = [] if gcv else path.unresolved(rows, squares, slack[:, 0], lams.min()).tolist()
+            slack, squares = path.slack(rows, basis, lams), basis**2
+            doubtful = path.unresolved(rows, squares, slack.min(axis=0), lams.min()).tolist()
         refits = {i: _by_refit(path, targets, lams, rows.start + i) for i in doubtful}
-        free = slack > 0
-        strength = lam if xp.all(free) else xp.where(free, lam, 1)
-        divisor = slack + strength * gains.between(squares)[:, 0]
+        free = xp.asarray(slack > 0)[:, None]
+        strength = lam if slack.all() else xp.where(free, lam, 1)
+        divisor = xp.asarray(slack)[:, None] + strength * gains.between(squares)
         if lams.min() < 0 or refits:
             divisor = xp.where(divisor > 0, divisor, np.nan)
         for some in target_blocks:
             residuals = gains.between(basis, inside[:, some])
             if outside is not None:
-                residuals *= strength[:, None]
-                residuals += (outside[rows, some] * free)[:, :, None]
-            residuals /= divisor[:, None]
+                residuals *= strength
+                part = outside[rows, some].T.copy()[None]
+                residuals += part if slack.all() else part * free
+            residuals /= divisor
             for i, refit in refits.items():
-                here = (xp.arange(len(basis)) == i)[:, None, None]
-                residuals = xp.where(here, refit[None, some], residuals)
+                here = (xp.arange(len(basis)) == i)[None, None]
+                residuals = xp.where(here, refit[:, some], residuals)
             yield rows, some, residuals
 
 
 def _by_refit(path: Path, targets: Split, lams: np.ndarray, row: int) -> AnyArray:
-    """One row's residuals as (target, penalty), from a factorisation of the other rows."""
+    """One row's residuals as (penalty, target, 1), from a factorisation of the other rows."""
     data, xp = path.data, path.data.xp
     X, weights = data.X[data.kept], np.where(np.arange(data.n) == row, 0, data.weights)
     Y = path.left.times(targets.inside) + (0 if targets.outside is None else targets.outside)
     Y /= xp.asarray(np.sqrt(data.weights))[:, None]
     others = factor(Observations(X, weights, data.intercept, xp), lams)
     centred, mean = others.data.centre(Y)
-    features = others.right.after(X[row][None] - others.data.offset[None])
-    gains = Gains(xp.asarray(others.gains(np.where(others.admits(lams), lams, np.nan))), None)
-    guesses = gains.between(features, others.split(centred).inside)[0]
-    return data.weights[row] ** 0.5 * ((Y[row] - mean)[:, None] - guesses)
+    admitted = np.where(others.admits(lams), lams, np.nan)
+    guesses = predictions(others, others.split(centred), admitted, X[row][None])
+    return data.weights[row] ** 0.5 * ((Y[row] - mean)[None, :, None] - guesses)
+
+
+def predictions(path: Path, targets: Split, lams: np.ndarray, X: np.ndarray) -> AnyArray:
+    """Of the centred targets at other rows, as (penalty, target, row)."""
+    gains = Gains(path.data.xp.asarray(path.gains(lams)), None)
+    return gains.between(path.features(X), targets.inside)
 
 
 def all_residuals(path: Path, targets: Split, lams: np.ndarray, gcv: bool = False) -> np.ndarray:
-    """`residual_blocks`, put together on the host."""
+    """`residual_blocks`, put together on the host as (row, target, penalty)."""
     residuals = np.empty((path.data.n, targets.inside.shape[1], len(lams)))
     for rows, some, block in residual_blocks(path, targets, lams, gcv):
-        residuals[rows, some] = block
+        residuals[rows, some] = block.T
     return residuals
 
 
@@ -123,7 +140,7 @@ def squared_errors(path: Path, targets: Split, lams: np.ndarray, gcv: bool) -> n
     """The sums over rows of the squared residuals, as (target, penalty)."""
     sums = np.zeros((targets.inside.shape[1], len(lams)))
     for _, some, block in residual_blocks(path, targets, lams, gcv):
-        sums[some] += np.asarray(path.data.xp.einsum("itl,itl->tl", block, block))
+        sums[some] += np.asarray(path.data.xp.linalg.vecdot(block, block)).T
     return sums
 
 

@@ -23,6 +23,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _checked(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        plain = _plainly_valid(X, y)
         X, y = validate_data(
             self,
             _dense("X", X),
@@ -31,9 +32,10 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             multi_output=True,
             y_numeric=True,
             ensure_min_samples=2,
-            skip_check_array=_plainly_valid(X, y),
+            skip_check_array=plain,
         )
-        return X, checks.real_array("y", y, ndim=(1, 2)), _weights(sample_weight, len(X))
+        y = y if plain else checks.real_array("y", y, ndim=(1, 2))
+        return X, y, _weights(sample_weight, len(X))
 
 
 def _plainly_valid(X: Any, y: Any) -> bool:
@@ -41,7 +43,8 @@ def _plainly_valid(X: Any, y: Any) -> bool:
     if not all(type(array) is np.ndarray and array.dtype == np.float64 for array in (X, y)):
         return False
     shaped = X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y) > 1
-    return shaped and all(array.size and np.isfinite(array).all() for array in (X, y))
+    with np.errstate(all="ignore"):  # a norm is the quickest way to find NaN or infinity
+        return shaped and all(array.size and np.linalg.norm(array) < np.inf for array in (X, y))
 
 
 def _dense(name: str, values: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxridge.estimators.device import AnyArray
+from jaxridge.estimators.arrays import AnyArray, column_norms, subtract_outer
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -49,23 +49,47 @@ class Observations:
             else:
                 centred = columns - offset[None]
         if self.weighted:
-            centred = centred * xp.asarray(np.sqrt(self.weights))[:, None]
+            centred = centred if self.intercept else centred.copy()
+            centred *= xp.asarray(np.sqrt(self.weights))[:, None]
         return centred, offset
 
-    def without_constant(self, columns: AnyArray) -> AnyArray:
-        if not self.intercept:
-            return columns
-        return columns - self.constant[:, None] * (self.constant @ columns)[None]
+    @property
+    def long(self) -> AnyArray:
+        """`rows`, transposed if they are wide."""
+        return self.rows.T if self.wide else self.rows
 
-    def with_unit_columns(self) -> Self:
-        """The same data with every column divided by its entry of `sizes`."""
-        other, scales = copy(self), self.xp.where(self.sizes > 0, self.sizes, 1)
+    def without_constant(self, columns: AnyArray) -> AnyArray:
+        """This may overwrite `columns`."""
+        if self.intercept:
+            return subtract_outer(columns, self.constant, self.constant @ columns)
+        return columns
+
+    def gram(self) -> AnyArray | None:
+        """The smaller Gram matrix, or None if it is zero.
+
+        In XXᵀ centring leaves the constant direction with rounding error for an eigenvalue, so it
+        is given a typical one.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = self.long.T @ self.long
+            energy = float(self.xp.trace(gram))
+        self.check_scale(energy)
+        if self.wide and self.intercept:
+            gram = subtract_outer(gram, -energy / self.n * self.constant, self.constant)
+        return gram if energy else None
+
+    def divided_by(self, scales: AnyArray) -> Self:
+        """The same data with each column in other units."""
+        other = copy(self)
         other.rows, other.offset = self.rows / scales[None], self.offset / scales
         other.spreads, other.sizes = self.spreads / scales, self.sizes / scales
+        vars(other).pop("evenly_scaled", None)
         return other
 
-    def check_scale(self, energy: float) -> None:
-        """`energy` is the sum of the squares of `rows`."""
+    def check_scale(self, energy: float | None = None) -> None:
+        """`energy` is the sum of the squares of `rows`, if that is known."""
+        with np.errstate(over="ignore"):
+            energy = float(self.spreads @ self.spreads) if energy is None else energy
         if not 1e-250 < energy < 1e250 and self.xp.any(self.rows):
             raise ValueError(
                 f"The weighted, centred X reaches {float(abs(self.rows).max()):.3g}, so penalties "
@@ -74,7 +98,7 @@ class Observations:
 
     def check_outlier(self) -> None:
         """Refuse a row so large that the others would pass for its rounding error."""
-        energies = np.asarray(self.xp.einsum("ij,ij->i", self.rows, self.rows))
+        energies = np.asarray(column_norms(self.rows.T)) ** 2
         row = int(np.argmax(energies))
         if energies[row] < 0.4 * energies.sum():
             return
@@ -93,13 +117,31 @@ class Observations:
     @cached_property
     def spreads(self) -> AnyArray:
         """The norms of the centred columns."""
-        return self.xp.sqrt(self.xp.einsum("ij,ij->j", self.rows, self.rows))
+        return column_norms(self.rows)
 
     @cached_property
     def sizes(self) -> AnyArray:
         """The norms of the columns as given, which scale their rounding errors; 0 if constant."""
         sizes = self.xp.hypot(self.spreads, self.offset * float(self.weights.sum()) ** 0.5)
         return self.xp.where(self.spreads > 0, sizes, 0)
+
+    @cached_property
+    def evenly_scaled(self) -> bool:
+        """Whether an error of ε beside the whole table is about as small beside each part of it."""
+        varying = np.asarray(self.spreads) > 0
+        columns = np.asarray(self.spreads)[varying], np.asarray(self.sizes)[varying]
+        # Centring can hide a huge row, so rows too are measured both ways.
+        given = np.sqrt(self.weights) * column_norms(self.X[self.kept].T)
+        return bool(varying.any()) and all(
+            norms.max() <= min(10 * np.median(norms), 1e3 * norms.min())
+            for norms in (*columns, given, np.asarray(column_norms(self.rows.T)))
+        )
+
+    @property
+    def noise(self) -> float:
+        """If the data is evenly scaled, a singular value below this is rounding error."""
+        sizes = np.asarray(self.sizes)
+        return self.rank_tolerance * float(np.median(sizes[sizes > 0]))
 
     @property
     def rank_tolerance(self) -> float:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxridge.estimators.device import AnyArray
-from jaxridge.estimators.observations import Observations
+from jaxridge.estimators.arrays import AnyArray, column_norms
+from jaxridge.estimators.observations import EPSILON, Observations
 
 # The largest estimated relative error of an eigenvalue that is accepted.
 TOLERANCE = 1e-9
+# `eigh` resolves eigenvalues down to this share of the largest, with room for negative penalties.
+RESOLUTION = 2 * EPSILON / TOLERANCE
 
 
 class Product(NamedTuple):
@@ -80,28 +82,46 @@ class Path:
         inside = self.left.after(targets.T).T
         if self.interpolates and self.data.wide:
             return Split(inside, None)
-        # The second pass removes what the first left behind, which may be most of a small residual.
-        outside = self.data.without_constant(targets - self.left.times(inside))
+        data, outside = self.data, self.left.times(-inside)
+        outside += targets
+        # What one pass leaves behind may be most of a small residual. A second removes it.
+        leftover = self.error * column_norms(inside) + abs(data.constant @ outside)
+        if data.xp.all(leftover < 1e-14 * column_norms(outside)):
+            return Split(inside, outside)
+        outside = data.without_constant(outside)
         again = self.left.after(outside.T).T
         return Split(inside + again, outside - self.left.times(again))
+
+    def features(self, X: np.ndarray) -> AnyArray:
+        """Other rows, in the coordinates in which a prediction is features·gains·Uᵀy."""
+        return self.right.after(self.data.xp.asarray(X) - self.data.offset[None])
 
     def coefficients(self, targets: Split, lams: np.ndarray) -> AnyArray:
         """(p, targets), for one penalty or for one to each target."""
         return self.right.times(self.data.xp.asarray(self.gains(lams)) * targets.inside)
 
-    def slack(self, rows: slice, basis: AnyArray) -> np.ndarray:
-        """One minus the leverage at λ = 0 of some rows, given theirs of U; 0 if interpolated."""
+    def slack(self, rows: slice, basis: AnyArray, lams: np.ndarray) -> np.ndarray:
+        """One minus the leverage at λ = 0 of some rows, given theirs of U; 0 if interpolated.
+
+        The result has one row, or one for each penalty where they need different values.
+        """
         data, xp = self.data, self.data.xp
         if self.interpolates:
-            return np.zeros(len(basis))
+            return np.zeros((1, len(basis)))
         slack = np.array(1 - data.constant[rows] ** 2 - xp.linalg.vecdot(basis, basis))
         # Near 0 that difference cancels, but the length of the row's own residual does not.
         close = np.flatnonzero(slack < np.clip(10 * self.error / TOLERANCE, 1e-4, 0.5))
-        if len(close):
-            units = xp.arange(data.n)[:, None] == xp.asarray(rows.start + close)[None]
-            lengths = xp.linalg.norm(self.split(units.astype(float)).outside, axis=0)
-            noise = 1 + xp.linalg.norm(basis[close] * self._mobility[None], axis=1)
-            slack[close] = xp.where(lengths > data.rank_tolerance * noise, lengths**2, 0)
+        if not len(close):
+            return slack[None]
+        units = xp.arange(data.n)[:, None] == xp.asarray(rows.start + close)[None]
+        lengths = np.asarray(column_norms(self.split(units.astype(float)).outside))
+        drift = np.asarray(column_norms(basis[close].T * self._mobility[:, None]))
+        noise = np.minimum(data.rank_tolerance * (1 + drift), 1e-2)[None]
+        # Rounding in X may have turned small directions out of U. A penalty that damps them does
+        # not care which side they are on, but it does need them to be counted.
+        damped = (lams[:, None] > -self.pole) & (lengths[None] > 100 * data.rank_tolerance)
+        slack = np.tile(slack, (len(lams), 1))
+        slack[:, close] = np.where(damped | (lengths[None] > noise), lengths[None] ** 2, 0)
         return slack
 
     def unresolved(self, rows: slice, squares: AnyArray, slack: AnyArray, lam: float) -> np.ndarray:
@@ -109,6 +129,8 @@ class Path:
 
         `squares` holds their entries of U, squared. A huge value alone in its column does this.
         """
+        if slack.min() >= 1e-12:
+            return np.zeros(0, int)
         gains = self.gains(np.array([lam]))[:, 0]
         shares = squares @ self.data.xp.asarray((gains / gains.max(initial=0)) ** 2)
         if self.interpolates:  # heavy rows are fitted closely, but U is accurate relative to that
@@ -119,25 +141,4 @@ class Path:
     def _mobility(self) -> AnyArray:
         """How far each column of U moves when each column of X moves by a relative 1."""
         inverse = self.right.dense() / self.data.xp.asarray(self.values)[None]
-        return self.data.xp.linalg.norm(self.data.sizes[:, None] * inverse, axis=0)
-
-
-class OnePenalty(Path):
-    """The same interface for wide data at a single positive penalty λ.
-
-    `left` is a root of (XXᵀ + λI)⁻¹, so it holds the gains itself, and `values` means nothing.
-    """
-
-    @property
-    def pole(self) -> float:
-        return 0.0
-
-    def gains(self, lams: np.ndarray) -> np.ndarray:
-        return np.ones((len(self.values), len(lams)))
-
-    def unresolved(self, rows: slice, squares: AnyArray, slack: AnyArray, lam: float) -> np.ndarray:
-        return np.zeros(0, int)  # this path is only taken when the system is well conditioned
-
-    @cached_property
-    def squared_lengths(self) -> AnyArray:
-        return self.data.xp.sum(self.left.dense() ** 2, axis=0)
+        return column_norms(self.data.sizes[:, None] * inverse)

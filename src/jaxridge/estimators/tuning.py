@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxridge import checks
 from jaxridge.estimators import held_out, penalties
-from jaxridge.estimators.device import AnyArray, arrays_for
+from jaxridge.estimators.arrays import AnyArray
+from jaxridge.estimators.device import arrays_for
 from jaxridge.estimators.factoring import factor
 from jaxridge.estimators.observations import Observations
 from jaxridge.estimators.paths import Path, Split
@@ -122,12 +123,13 @@ def tune(task: Task, alphas: Any, criterion: Criterion) -> TunedRidge:
     count = task.Y.shape[1]
     with arrays_for(len(task.X), task.X.shape[1], count) as xp:
         data = Observations(task.X, task.weights, task.intercept, xp)
-        path = factor(data, given, task.use_gram)
+        exact = criterion.name == "leave-one-out"
+        # An `eigh` costs six Cholesky factors, but folds and many targets get more use out of it.
+        path = factor(data, given, task.use_gram, 4 if exact and 8 * count < data.n else 1)
         centred, mean = data.centre(task.Y)
         _check_targets(centred)
         targets = path.split(centred)
         del centred  # as large as y
-        exact = criterion.name == "leave-one-out"
         lams = penalties.default_grid(path, negative=exact) if given is None else given
         curves = _curves(task, criterion, path, targets, lams)
         if given is None and lams.min() < 0:
@@ -194,12 +196,10 @@ def _to_predictions(
     rows: np.ndarray, task: Task, path: Path, targets: Split, lams: np.ndarray
 ) -> None:
     """Turn weighted residuals into held-out predictions, in place."""
-    data, xp = path.data, path.data.xp
+    data = path.data
     rows[data.kept] /= np.sqrt(data.weights)[:, None, None]
     np.subtract(task.Y[:, :, None], rows, out=rows)
     if task.weights is not None and not task.weights.all():  # these rows were never in the fit
         unused = task.weights == 0
-        features = path.right.after(xp.asarray(task.X[unused]) - data.offset[None])
-        gains = held_out.Gains(xp.asarray(path.gains(lams)), None)
-        mean = data.centre(task.Y)[1]
-        rows[unused] = gains.between(features, targets.inside) + mean[None, :, None]
+        guesses = held_out.predictions(path, targets, lams, task.X[unused])
+        rows[unused] = guesses.T + data.centre(task.Y)[1][None, :, None]
