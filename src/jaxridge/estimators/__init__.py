@@ -3,20 +3,6 @@
 Names are imported on first use, so that `tune_ridge` loads neither scikit-learn nor JAX.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from jaxridge import lazy
-
-if TYPE_CHECKING:
-    from jaxridge.estimators.group import GroupRidgeCV
-    from jaxridge.estimators.ridge import RidgeCV
-    from jaxridge.estimators.tuning import TunedRidge, tune_ridge
-
-__all__ = ["GroupRidgeCV", "RidgeCV", "TunedRidge", "tune_ridge"]
-
-_HOMES: dict[str, tuple[str, ...]] = {
-    "group": ("GroupRidgeCV",),
-    "ridge": ("RidgeCV",),
-    "tuning": ("TunedRidge", "tune_ridge"),
-}
-__getattr__ = lazy.exports(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
