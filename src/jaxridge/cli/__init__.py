@@ -72,7 +72,8 @@ def _reuse_compiled_code() -> None:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(home / "jaxridge"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # Some versions of XLA log a warning for every program that they take from the cache.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # Some versions of XLA log a false error about the CPU's features for every cached program.
+    # The cache is keyed by those features, and real failures arrive as exceptions.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # A cache that is read-only, or was cut short by a crash, only costs a compilation.
     warnings.filterwarnings("ignore", message="Error (reading|writing) persistent compilation")

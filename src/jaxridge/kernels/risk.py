@@ -85,7 +85,7 @@ def dual_error(sample: Sample, labels: Labels, dual: Array, drift: Array) -> Est
     """
     error = (labels.signal - dual @ sample.head) ** 2 @ sample.spectrum + labels.energy
     drift += jnp.sqrt(sample.spectrum @ labels.signal**2)
-    cancelled = 0
+    cancelled = jnp.zeros_like(error)
     if sample.rest is not None:
         error += (dual @ sample.rest.weighted - 2 * labels.cross) @ dual
         cancelled = 2 * (jnp.trace(sample.rest.weighted) * (dual @ dual) + labels.energy)
