@@ -2,105 +2,89 @@
 
 import argparse
 import dataclasses
-import itertools
 import json
-import os
-import platform
-import tempfile
+import math
+import sys
 import time
-import timeit
-from importlib.metadata import version
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from benchmarks import sweeps, timing
-from benchmarks.baselines import Expert
+from benchmarks import suite
+from benchmarks.timing import Row
 from jaxridge import files
 
-
-def product_rate() -> float:
-    """The best float64 matrix-product rate of this machine, in operations per second."""
-    on_gpu = jax.default_backend() == "gpu"
-    size = 8192 if on_gpu else 1500
-    with jax.enable_x64(True):
-        left, right = ((jnp if on_gpu else np).ones((size, size)) for _ in range(2))
-        times = timeit.repeat(lambda: jax.block_until_ready(left @ right), number=1, repeat=25)
-    return 2 * size**3 / min(times)
+HEADER = """\
+| Work | First call, s | Warm, s | Best peer, s | Ratio | Of product rate | Peak MB |
+| --- | --- | --- | --- | --- | --- | --- |"""
 
 
-def line(row: timing.Row, rate: float) -> str:
-    best = min(row.peers, key=row.peers.get, default=None)
-    against = f"{best} {row.peers[best]:.3g} | {row.ratio:.2f}" if best else "– | –"
-    share = f"{row.flops / row.seconds / rate:.0%}" if row.flops else "–"
+def share(row: Row, gflops: float) -> float | None:
+    return row.flops and row.flops / row.seconds / gflops / 1e9
+
+
+def line(row: Row, gflops: float) -> str:
     differing = ", ".join(name for name, agrees in row.agrees.items() if not agrees)
-    name = f"{row.name} (differs from {differing})" if differing else row.name
-    return (
-        f"| {name} | {row.first_call:.2f} | {row.seconds:.3g} | {against} | {share} | "
-        f"{row.peak_megabytes:.0f} |"
+    on_device = (
+        f", and {row.device_peak_megabytes:.0f} on the device" if row.device_peak_megabytes else ""
     )
+    cells = [
+        f"{row.name} (differs from {differing})" if differing else row.name,
+        f"{row.first_call:.2g}",
+        f"{row.seconds:.2g}",
+        f"{row.best_peer}, {row.peers[row.best_peer]:.2g}" if row.best_peer else "–",
+        f"{row.ratio:.2f}" if row.ratio else "–",
+        f"{share(row, gflops):.0%}" if row.flops else "–",
+        f"{row.peak_megabytes:.0f}{on_device}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
-def chart(rows: list[timing.Row], path: Path) -> None:
+def chart(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    raced = [row for row in rows if row.ratio][::-1]
-    figure = Figure(figsize=(11, 1 + 0.25 * len(raced)), layout="constrained")
+    ratios = {row.name: row.ratio for row in rows[::-1] if row.ratio}
+    figure = Figure(figsize=(11, 1 + 0.22 * len(ratios)), layout="constrained")
     ax = figure.subplots()
-    ax.barh([row.name for row in raced], [row.ratio - 1 for row in raced], left=1)
+    colours = ["C0" if ratio >= 1 else "C3" for ratio in ratios.values()]
+    ax.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours)
     ax.axvline(2, color="grey", linestyle=":")
-    ax.set(xscale="log", xlabel="times faster than the best peer")
-    figure.savefig(path, dpi=110)
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel="times as fast as the best peer", ylim=(-1, len(ratios)))
+    figure.savefig(path, dpi=90)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str] | None = None) -> int:
+    """The exit status is 1 if some row agrees with none of its peers."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only the headline rows")
     parser.add_argument("--only", default="", help="only rows whose name holds this text")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--minutes", type=float, default=np.inf, help="start no row after this")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no row after this")
     parser.add_argument("--output", type=Path, default=Path("benchmark.json"))
     parser.add_argument("--overwrite", action="store_true")
     options, started = parser.parse_args(arguments), time.monotonic()
-    for path in (options.output, options.output.with_suffix(".png")):
+    picture = options.output.with_suffix(".png")
+    for path in (options.output, picture):
         try:
             files.check_writable(path, options.overwrite, "--overwrite")
         except OSError as error:
             parser.error(str(error))
-    rate, rows = product_rate(), []
-    machine = {
-        "device": jax.devices()[0].device_kind,
-        "cores": len(os.sched_getaffinity(0)),
-        "python": platform.python_version(),
-        "product_gflops": round(rate / 1e9),
-    } | {name: version(name) for name in ("jax", "numpy")}
-    print(machine)
-    print("| Work | First call, s | Warm, s | Best peer, s | Ratio | Of product rate | Peak MB |")
-    with Expert() as expert, tempfile.TemporaryDirectory() as folder:
-        groups = [sweeps.sweep_races(expert, options.quick), _fitting_races(options.quick)]
-        groups += [] if options.quick else [sweeps.other_races(expert, Path(folder))]
-        for race in itertools.chain(*groups):
-            if time.monotonic() - started > 60 * options.minutes:
-                print("Out of time; the remaining rows were not run.")
-                break
-            if options.only in race.name:
-                rows.append(timing.run(race, options.repeats))
-                print(line(rows[-1], rate), flush=True)
-    records = [dataclasses.asdict(row) | {"ratio": row.ratio} for row in rows]
-    options.output.write_text(json.dumps({"machine": machine, "rows": records}, indent=1))
-    chart(rows, options.output.with_suffix(".png"))
-
-
-def _fitting_races(quick: bool):
-    try:
-        from benchmarks import fitting
-    except ImportError as error:
-        print(f"The fitting rows were not run: {error}")
-        return
-    yield from fitting.races(quick)
+    machine, rows, records = suite.machine(), [], []
+    gflops = machine["product_gflops"]
+    print(machine, HEADER, sep="\n")
+    for row in suite.rows(options.quick, options.only, options.repeats):
+        print(line(row, gflops), flush=True)
+        rows.append(row)
+        records.append(dataclasses.asdict(row) | {"ratio": row.ratio, "share": share(row, gflops)})
+        options.output.write_text(json.dumps({"machine": machine, "rows": records}, indent=1))
+        if time.monotonic() - started > 60 * options.minutes:
+            print("Out of time; the remaining rows were not run.")
+            break
+    if not rows:
+        parser.error(f"No row's name holds {options.only!r}.")
+    chart(rows, picture)
+    return int(any(row.peers and not row.best_peer for row in rows))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

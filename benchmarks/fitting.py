@@ -1,19 +1,12 @@
-"""The estimators and the `fit` command, against scikit-learn and himalaya.
+"""The rows for the estimators, against scikit-learn and himalaya.
 
-`python -m benchmarks.fitting` prints these rows alone; with `--held-out` it compares the errors of
-the group estimators on fresh data instead.
+`python -m benchmarks.fitting` compares the errors of the group estimators on fresh data instead.
 """
 
-import argparse
-import re
-import subprocess
-import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,23 +17,6 @@ import jaxridge
 from benchmarks import timing
 
 HAS_HIMALAYA = find_spec("himalaya") is not None
-
-# What a user would write in place of `jaxridge fit`.
-PEER_SCRIPT = """
-import sys, numpy as np, pandas as pd
-from sklearn.linear_model import RidgeCV
-X = pd.read_csv(sys.argv[1])
-y = X.pop("y")
-alphas = np.geomspace(1e-2, 1e7, 60)
-model = RidgeCV(alphas, store_cv_results=True).fit(X, y)
-print("mean squared error", -model.best_score_)
-pd.Series(model.coef_, X.columns).to_csv(sys.argv[2])
-if sys.argv[3:]:
-    from matplotlib.figure import Figure
-    figure = Figure(layout="constrained")
-    figure.subplots().semilogx(alphas, model.cv_results_.mean(axis=0))
-    figure.savefig(sys.argv[3], dpi=150)
-"""
 
 
 def races(quick: bool) -> Iterator[timing.Race]:
@@ -67,13 +43,9 @@ def races(quick: bool) -> Iterator[timing.Race]:
         yield _folds(2001, 151, 300, 20)
     if HAS_HIMALAYA:
         yield _groups(*((60, [10, 40, 90]) if quick else (150, [20, 100, 280])))
-    with tempfile.TemporaryDirectory() as folder:
-        yield _command(Path(folder), 61, 403, figure=False)
-        if not quick:
-            yield _command(Path(folder), 3001, 301, figure=True)
 
 
-def _data(n: int, p: int, targets: int, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
+def table_data(n: int, p: int, targets: int, kind: str = "") -> tuple[np.ndarray, np.ndarray]:
     g = np.random.default_rng(n)
     X = g.standard_t(3, (n, p)) if kind == "heavy tails" else g.normal(size=(n, p))
     y = X[:, :10] @ g.normal(size=(10, targets)) + g.normal(size=(n, targets))
@@ -92,18 +64,18 @@ def _factor_flops(n: int, p: int) -> float:
 
 
 def _leave_one_out(n: int, p: int, targets: int, count: int, kind: str = "") -> timing.Race:
-    X, y = _data(n, p, targets, kind)
+    X, y = table_data(n, p, targets, kind)
     least = 1e-20 if "very" in kind else 1e-10 if kind in ("steep", "mixed units") else 1
     alphas, hard = np.geomspace(least, 1e5, count), least < 1
     # On the hard designs scikit-learn's default mode loses digits, so the peer is its SVD.
     peer = linear_model.RidgeCV(alphas, gcv_mode="svd" if hard else None)
 
-    def agree(ours: Any, _: str, theirs: Any) -> bool:
+    def agree(ours: Any, theirs: Any) -> bool:
         close = np.allclose(ours.predict(X[:50]), theirs.predict(X[:50]), rtol=0, atol=1e-5)
         return close and abs(ours.best_score_ / theirs.best_score_ - 1) < 1e-6
 
     return timing.Race(
-        f"RidgeCV {n}×{p}, {targets} targets, {count} penalties" + (kind and f", {kind}"),
+        f"RidgeCV: {n} × {p}, {targets} y, {count} λ" + (kind and f", {kind}"),
         lambda: jaxridge.RidgeCV(alphas).fit(X, y),
         {"scikit-learn" + " (svd)" * hard: lambda: peer.fit(X, y)},
         agree,
@@ -120,7 +92,7 @@ def _quietly(model: Any, X: np.ndarray, y: np.ndarray) -> Callable[[], Any]:
 
 
 def _folds(n: int, p: int, targets: int, count: int) -> timing.Race:
-    (X, Y), alphas, peers = _data(n, p, targets), np.geomspace(1, 1e5, count), {}
+    (X, Y), alphas, peers = table_data(n, p, targets), np.geomspace(1, 1e5, count), {}
     if HAS_HIMALAYA:
         from himalaya import kernel_ridge, ridge
 
@@ -128,11 +100,11 @@ def _folds(n: int, p: int, targets: int, count: int) -> timing.Race:
         peers["himalaya"] = _quietly(model(alphas, cv=5), X, Y)
     options = {"scoring": "neg_mean_squared_error", "alpha_per_target": True}
     return timing.Race(
-        f"RidgeCV 5-fold {n}×{p}, {targets} targets, {count} penalties",
+        f"RidgeCV: 5-fold, {n} × {p}, {targets} y, {count} λ",
         lambda: jaxridge.RidgeCV(alphas, cv=5, fit_intercept=False, **options).fit(X, Y),
         peers,
         # himalaya sums over unequal folds, which can tip a near tie between two penalties.
-        lambda ours, _, theirs: np.isclose(ours.predict(X), theirs.predict(X)).mean() > 0.99,
+        lambda ours, theirs: np.isclose(ours.predict(X), theirs.predict(X)).mean() > 0.99,
     )
 
 
@@ -168,32 +140,14 @@ def _groups(n: int, widths: list[int]) -> timing.Race:
         return np.mean((model.predict(X_test) - y_test) ** 2)
 
     return timing.Race(
-        f"GroupRidgeCV {n}×{len(group)}, {len(widths)} groups",
+        f"GroupRidgeCV: {n} × {len(group)}, {len(widths)} groups",
         lambda: jaxridge.GroupRidgeCV(group).fit(X, y),
         {
             "himalaya": _quietly(_himalaya_groups(group, kernels=False), X, y),
             "himalaya (kernels)": _quietly(_himalaya_groups(group, kernels=True), X, y),
         },
         # The criteria differ, so agreement means predicting fresh data about as well or better.
-        lambda ours, _, theirs: error(ours) < 1.05 * error(theirs),
-    )
-
-
-def _command(folder: Path, n: int, p: int, figure: bool) -> timing.Race:
-    X, y = _data(n, p, 1)
-    data, table, picture = (folder / name for name in ("data.csv", "out.csv", "out.png"))
-    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(data, index=False, float_format="%.6g")
-    ours = ["-m", "jaxridge", "fit", data, "--target", "y", "--coefficients", table, "--overwrite"]
-
-    def error(*arguments: Any) -> float:
-        output = subprocess.check_output([sys.executable, *arguments], stderr=subprocess.STDOUT)
-        return float(re.findall(rb"mean squared error +(\S+)", output)[0])
-
-    return timing.Race(
-        f"jaxridge fit, {n}×{p} CSV{' and figure' * figure}, from process start",
-        lambda: error(*ours, *["--figure", picture] * figure),
-        {"script": lambda: error("-c", PEER_SCRIPT, data, table, *[picture] * figure)},
-        lambda ours, _, theirs: abs(ours / theirs - 1) < 0.01,  # on different grids
+        lambda ours, theirs: error(ours) < 1.05 * error(theirs),
     )
 
 
@@ -211,19 +165,9 @@ def held_out_errors(draws: int = 20) -> pd.DataFrame:
                 name: np.mean((_quietly(model, X, y)().predict(X_test) - y_test) ** 2)
                 for name, model in models.items()
             }
-            rows.append({"data": f"{n}×{len(group)}, {len(widths)} groups, {decay=}"} | errors)
+            rows.append({"data": f"{n} × {len(group)}, {len(widths)} groups, {decay=}"} | errors)
     return pd.DataFrame(rows).groupby("data", sort=False).agg(["mean", "sem"])
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--held-out", action="store_true")
-    if parser.parse_args().held_out:
-        print(held_out_errors().round(3).to_string())
-    else:
-        for row in map(timing.run, races(quick=False)):
-            verdict = "" if all(row.agrees.values()) else ", ANSWERS DIFFER"
-            print(
-                f"{row.name}: {row.seconds:.4f} s, first call {row.first_call:.3f} s, "
-                f"{row.ratio or np.nan:.2f}× the best peer{verdict}"
-            )
+    print(held_out_errors().round(3).to_string())

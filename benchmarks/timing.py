@@ -1,5 +1,6 @@
-"""How every benchmark row is measured and reported."""
+"""How one row of the benchmark is measured."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,8 +17,7 @@ class Race:
     name: str
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
-    # Given our answer, a peer's name and its answer, whether the two agree.
-    agree: Callable[[Any, str, Any], bool]
+    agree: Callable[[Any, Any], bool]  # given our answer and a peer's
     flops: float | None = None  # of the dense products and factorisations that the job needs
 
 
@@ -29,22 +29,28 @@ class Row:
     peers: dict[str, float]
     agrees: dict[str, bool]
     peak_megabytes: float
+    device_peak_megabytes: float | None
     flops: float | None
 
     @property
+    def best_peer(self) -> str | None:
+        """The fastest of those that give the same answer."""
+        return min(filter(self.agrees.get, self.peers), key=self.peers.__getitem__, default=None)
+
+    @property
     def ratio(self) -> float | None:
-        """How many times faster than the best peer."""
-        return min(self.peers.values()) / self.seconds if self.peers else None
+        return self.peers[self.best_peer] / self.seconds if self.best_peer else None
 
 
-def run(race: Race, repeats: int = 3) -> Row:
+def run(race: Race, repeats: int) -> Row:
     """Warm everyone once, then time them in turns and keep the best of each."""
     first_call, answer = _timed(race.ours)
-    agrees = {name: bool(race.agree(answer, name, peer())) for name, peer in race.peers.items()}
+    peaks = _host_peak(race.ours), _device_peak()
+    agrees = {name: bool(race.agree(answer, peer())) for name, peer in race.peers.items()}
     entrants = {"": race.ours} | race.peers
     rounds = [{name: _timed(work)[0] for name, work in entrants.items()} for _ in range(repeats)]
     best = {name: min(times[name] for times in rounds) for name in entrants}
-    return Row(race.name, first_call, best.pop(""), best, agrees, _peak(race.ours), race.flops)
+    return Row(race.name, first_call, best.pop(""), best, agrees, *peaks, race.flops)
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -54,16 +60,16 @@ def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, answer
 
 
-def _peak(work: Callable[[], Any]) -> float:
-    """The largest resident size of this process and its new children during `work`, in MB."""
-    process, finished, sizes = psutil.Process(), threading.Event(), []
-    earlier = set(process.children())
+def _host_peak(work: Callable[[], Any]) -> float:
+    """The largest resident size during `work`, in MB: of the processes it starts, or of this."""
+    process, finished = psutil.Process(), threading.Event()
+    earlier, own, started = set(process.children()), [], []
 
     def watch() -> None:
-        while not sizes or not finished.wait(0.005):
+        while not own or not finished.wait(0.002):
+            own.append(process.memory_info().rss)
             try:
-                watched = set(process.children()) - earlier or {process}
-                sizes.append(sum(member.memory_info().rss for member in watched))
+                started.extend(new.memory_info().rss for new in set(process.children()) - earlier)
             except psutil.Error:
                 continue
 
@@ -74,4 +80,9 @@ def _peak(work: Callable[[], Any]) -> float:
     finally:
         finished.set()
         watcher.join()
-    return max(sizes) / 1e6
+    return max(started or own) / 1e6
+
+
+def _device_peak() -> float | None:
+    statistics = "jax" in sys.modules and sys.modules["jax"].devices()[0].memory_stats()
+    return statistics["peak_bytes_in_use"] / 1e6 if statistics else None

@@ -22,8 +22,8 @@ def real_array(name: str, values: Any, ndim: tuple[int, ...] = (1,)) -> np.ndarr
     if array.size == 0:
         raise ValueError(f"`{name}` is empty. Give at least one value.")
     array = array.astype(np.float64, copy=False)
-    with np.errstate(all="ignore"):
-        suspect = not np.isfinite(array.sum())  # quicker, on a large array, than the exact test
+    # On a large array, a plain sum is quicker than the exact test.
+    suspect = not np.isfinite(np.einsum(array, range(array.ndim), ()))
     if suspect and not np.isfinite(array).all():
         where = tuple(np.argwhere(~np.isfinite(array))[0].tolist()) if array.ndim else ()
         label = f"{name}[{', '.join(map(str, where))}]" if where else name

@@ -16,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
 _MAX_THREADS = 32  # OpenBLAS wheels have room for only so many callers at once
+_THREADED_ORDER = 1000  # below this, BLAS threads lose more by fighting XLA's than they gain
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -98,9 +99,10 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def blas_threads(workers: int) -> Any:
-    """A context that shares the cores among `workers` callers of BLAS."""
-    return _blas().limit(limits=max(1, cores() // workers), user_api="blas")
+def blas_threads(workers: int, order: int) -> Any:
+    """A context that shares the cores among `workers` callers of BLAS on matrices of this order."""
+    share = cores() // workers if order >= _THREADED_ORDER else 1
+    return _blas().limit(limits=max(1, share), user_api="blas")
 
 
 @cache

@@ -18,8 +18,7 @@ from jaxridge.execution.job import Job, Values
 from jaxridge.execution.sources import Source
 from jaxridge.execution.stages import Form, Inputs
 from jaxridge.kernels import splits
-from jaxridge.kernels.factors import Eigen
-from jaxridge.kernels.precision import Status, loose_tolerance
+from jaxridge.kernels.precision import Status, loose_tolerance, split_tolerance
 from jaxridge.kernels.sample import Sample, short_head
 
 _CHOLESKY_COST = 0.45  # of one penalty, as a share of an eigendecomposition
@@ -97,14 +96,14 @@ class Fit:
     def __init__(self, ladder: Ladder, n: int, features: int | None) -> None:
         job, source = ladder.job, ladder.source
         self.job, self.backend, self.lam = job, ladder.backend, ladder.lam
-        self.k, p = np.array(job.splits, np.int64), min(source.p, 2**62)
+        self.k, p = np.array(job.splits, np.int64), int(min(source.p, 2**62))
         self.form = _form(job, source, n, features)
         self.inputs = Inputs(self.lam, np.int64(n), np.int64(features or 0), np.int64(p))
         reach = splits.reach((cut for cut in job.splits if cut < p), n)
         self.split_form = self.form._replace(reach=reach)
         self.facts_form = self.form._replace(reach=int(self.k[self.k <= min(n, p)].max(initial=0)))
-        deepest_regular = self.k[self.k <= min(reach, p - n)].max(initial=0)
-        self.split_inputs = self.inputs._replace(k=self.k, anchor=deepest_regular)
+        anchor = np.int64(splits.deepest_regular(job.splits, n, p))
+        self.split_inputs = self.inputs._replace(k=self.k, anchor=anchor)
 
     def in_batch(self, short: Sample, whole: Sample, cells: Values) -> None:
         job, careful = self.job, self.form.wide and self.job.dtype == "float64"
@@ -129,7 +128,8 @@ class Fit:
         if job.certify:
             _keep(cells, run_on_splits(stages.split_facts, short, self.facts_form), everyone)
         if job.splits:
-            if (mild := self._may_downdate(eigen)[: len(everyone)]).any():
+            mild = splits.may_downdate(np.asarray(eigen.values)[: len(everyone)], self.form.wide)
+            if mild.any():
                 _keep(cells, run_on_splits(stages.downdated_splits, (short, eigen)), mild)
             if careful and (left := _loose_splits(cells, self.lam)).any():
                 _keep(cells, run_on_splits(stages.anchored_splits, short), left)
@@ -149,13 +149,6 @@ class Fit:
             if left[here].any():
                 found = stages.graded_split(self.form, sample, inputs._replace(k=None))
                 _keep(cells, jax.tree.map(lambda value: np.full(len(self.k), value), found), here)
-
-    def _may_downdate(self, eigen: Eigen) -> np.ndarray:
-        """The seeds for which that is worth trying: no tail has a larger least eigenvalue."""
-        d = np.asarray(eigen.values)
-        return (splits.downdate_error(d) <= _split_tolerance(self.lam) * d[:, 0]) | (
-            not self.form.wide
-        )
 
 
 def _form(job: Job, source: Source, n: int, features: int | None) -> Form:
@@ -190,16 +183,11 @@ def _loose_bounds(cells: Values) -> np.ndarray:
     return np.isnan(cells["bias_floor"]) & (cells["status"] == Status.GOOD)
 
 
-def _split_tolerance(lam: np.ndarray) -> float:
-    return loose_tolerance(lam.dtype) / 10
-
-
 def _loose_splits(cells: Values, lam: np.ndarray) -> np.ndarray:
     """The splits whose error would show in an extreme, or in `condition` at some penalty."""
-    error = cells["smallest_error"]
-    good = error <= _split_tolerance(lam) * cells["smallest"]
-    good &= cells["largest_error"] <= _split_tolerance(lam) * cells["largest"]
-    negative, error = lam[lam < 0], error[..., None]
+    extremes = splits.Extremes._make(cells[name] for name in splits.Extremes._fields)
+    good = extremes.within(split_tolerance(lam.dtype))
+    negative, error = lam[lam < 0], cells["smallest_error"][..., None]
     with np.errstate(invalid="ignore"):
         lowest, highest = (
             np.abs(cells[end][..., None] + negative) for end in ("smallest", "largest")

@@ -89,7 +89,7 @@ class Runner:
         workers, flying = self.plan.workers, deque[Future[Chunk]]()
         backends.keep_freed_memory()
         pool = ThreadPoolExecutor(workers)
-        with backends.blas_threads(workers):
+        with backends.blas_threads(workers, min(self.source.n, self.source.width)):
             try:
                 for start in range(0, len(pending), batch := self.plan.batch):
                     flying.append(pool.submit(self._chunk, pending[start : start + batch]))

@@ -97,8 +97,10 @@ class Given:
         self.p = self.width = self.head_width = X.shape[2] if X[..., support:].any() else support
         self.X, self.n = X[..., : self.p], X.shape[1]
         self.wide = self.p > self.n
-        # One row of each design gives the scale well enough, and saves two passes over them.
-        largest = np.abs(X[:, 0]).max() or max(X.max(), -X.min())
+        # A row and a column of each design give the scale well enough, and an ordinary scale is
+        # left alone. Both save passes over the designs.
+        largest = max(np.abs(X[:, 0]).max(), np.abs(X[..., 0]).max()) or max(X.max(), -X.min())
+        largest = 1.0 if 2**-10 < largest < 2**10 else largest
         self.units = Units.near(largest * largest, problem.spectrum[0], problem.null_risk)
         self.spectrum = problem.spectrum.block(0, self.p) / self.units.spectrum
         self.signal = problem.signal.block(0, self.p) / self.units.signal
@@ -113,8 +115,10 @@ class Given:
         return self.width
 
     def samples(self, index: np.ndarray, backend: Backend, block: int, dtype: str) -> Sample:
-        X = self.X[index]
-        X *= 1 / math.sqrt(self.units.gram)
+        in_place = np.all(np.diff(index) == 1)
+        X = self.X[slice(index[0], index[-1] + 1) if in_place else index]
+        if self.units.gram != 1:
+            X = X / math.sqrt(self.units.gram)
         return _batch_of(*(v.astype(dtype, copy=False) for v in (X, self.spectrum, self.signal)))
 
 

@@ -17,13 +17,14 @@ from jaxridge.kernels.precision import epsilon
 
 class Eigen(NamedTuple):
     values: Float[Array, " m"]  # ascending
-    vectors: Float[Array, "m m"]
+    basis: Float[Array, "m m"]  # with the eigenvectors as its rows
     lam: Float[Array, ""]
 
     @classmethod
     def of(cls, gram: Array) -> "Eigen":
         vectors, values = lax.linalg.eigh(gram, symmetrize_input=False)
-        return cls(values, vectors, jnp.zeros((), gram.dtype))
+        # Otherwise XLA folds the transpose into each product, which halves its speed on a CPU.
+        return cls(values, lax.optimization_barrier(vectors.T), jnp.zeros((), gram.dtype))
 
     def at(self, lam: Array) -> "Eigen":
         return self._replace(lam=lam)
@@ -33,7 +34,7 @@ class Eigen(NamedTuple):
         return 1 / (self.values + self.lam)
 
     def solve(self, rhs: Float[Array, " m"]) -> Float[Array, " m"]:
-        return self.vectors @ (self.weights * (rhs @ self.vectors))
+        return (self.weights * (self.basis @ rhs)) @ self.basis
 
     def sandwich(
         self, columns: Float[Array, "m c"], summed: Float[Array, "m m"] | None = None
@@ -42,16 +43,16 @@ class Eigen(NamedTuple):
 
         Large columns are rotated before they are squared, which spares the small directions.
         """
-        loadings, blur = jnp.sum((self.vectors.T @ columns) ** 2, axis=1), jnp.zeros_like(self.lam)
+        loadings, blur = jnp.sum((self.basis @ columns) ** 2, axis=1), jnp.zeros_like(self.lam)
         if summed is not None:
-            loadings += jnp.sum(self.vectors * (summed @ self.vectors), axis=0)
+            loadings += jnp.vecdot(self.basis @ summed, self.basis)
             blur = norm(summed)
         value, gain = self.weights**2 @ loadings, self.inverse_norm_squared()
         return value, 2 * norm(columns) * jnp.sqrt(gain * value) + blur * gain
 
     def damped_trace(self, diagonal: Float[Array, " m"]) -> Float[Array, ""]:
         """tr(A⁻¹GA⁻¹·diag(diagonal))."""
-        return (self.values * self.weights**2) @ (diagonal @ self.vectors**2)
+        return (self.values * self.weights**2) @ (self.basis**2 @ diagonal)
 
     def inverse_norm_squared(self) -> Float[Array, ""]:
         """‖A⁻¹‖²_F."""

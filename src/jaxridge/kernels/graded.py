@@ -12,7 +12,8 @@ from jax import lax
 from jax.scipy.linalg import cho_solve, qr
 from jaxtyping import Array, Bool, Float, Integer
 
-from jaxridge.kernels.precision import any_in_batch, epsilon
+from jaxridge.kernels.batching import any_in_batch
+from jaxridge.kernels.precision import epsilon
 from jaxridge.kernels.sample import by_row
 
 _PLAINLY_INDEPENDENT = 1e-4  # the least share of its column that such a pivot keeps
@@ -87,6 +88,16 @@ class Graded(NamedTuple):
         penalty = jnp.where(self.live, lam / sizes / sizes, 1)
         balanced = share[:, None] * gram * share[None] + jnp.diag(penalty)
         return Shifted(jnp.linalg.cholesky(balanced), sizes, share, penalty * self.live)
+
+    def path(self, y: Float[Array, "n t"], lam: Float[Array, " lam"]) -> Float[Array, "lam p t"]:
+        """The ridge coefficients."""
+        gram, rotated = self.gram(), self.rotate(y)
+
+        def coefficients(value: Array) -> Array:
+            shifted = self.at(value, gram)
+            return self.rows.T @ shifted.loading(shifted.solve(rotated))
+
+        return lax.map(coefficients, lam)[:, jnp.argsort(self.order)]
 
     def cancellation(self, shifted: "Shifted") -> Float[Array, ""]:
         """Roughly, the factor by which A⁻¹ magnifies a relative error in each column of X."""

@@ -9,7 +9,8 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from jaxridge.kernels.precision import any_in_batch, epsilon
+from jaxridge.kernels.batching import any_in_batch
+from jaxridge.kernels.precision import epsilon
 
 _ROUND = 8  # steps; a Ritz value has converged if one more round does not move it
 _MAX_ROUNDS = 48

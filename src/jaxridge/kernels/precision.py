@@ -1,7 +1,6 @@
 """What a cell's value may be trusted to, and how a kernel says that it may not."""
 
 from enum import IntEnum
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,22 +34,12 @@ def loose_tolerance(dtype: DTypeLike) -> float:
     return 1e-7 if dtype == jnp.float64 else 3e-3
 
 
+def split_tolerance(dtype: DTypeLike) -> float:
+    """The same for an extreme eigenvalue of a tail."""
+    return loose_tolerance(dtype) / 10
+
+
 def power_of_two(values: Float[Array, "..."]) -> Float[Array, ""]:
     """A scale near the largest magnitude, by which division is exact; 1 if all are zero."""
     exponent = jnp.frexp(jnp.max(jnp.abs(jax.lax.stop_gradient(values))))[1]
     return jnp.ldexp(jnp.ones((), values.dtype), exponent)
-
-
-@jax.custom_batching.custom_vmap
-def any_in_batch(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
-    """`flags.any()`, taken over every `vmap` axis too.
-
-    A `cond` or `while_loop` on this stays a real branch under `vmap`, where a batched predicate
-    would run both sides for everyone.
-    """
-    return jnp.any(flags)
-
-
-@any_in_batch.def_vmap
-def _(_size: int, _batched: Any, flags: Array) -> tuple[Array, bool]:
-    return any_in_batch(flags), False

@@ -19,10 +19,10 @@ from jaxridge.kernels.sample import Labels, Sample
 
 def refined_risk(sample: Sample, eigen: Eigen, lam: Float[Array, " lam"]) -> risk.Risk:
     """For a wide sample. No cell is declared past the pole, which `risk.by_eigh` decides."""
-    eps, basis = epsilon(sample.head.dtype), eigen.vectors
-    rotated = sample.mapped_rows(lambda rows: basis.T @ rows)
+    eps, basis = epsilon(sample.head.dtype), eigen.basis
+    rotated = sample.mapped_rows(lambda rows: basis @ rows)
     gram, weighted = rotated.grams()
-    gram += (basis.T * risk.filler(gram, risk.padding(sample, wide=True))[None]) @ basis
+    gram += (basis * risk.filler(gram, risk.padding(sample, wide=True))[None]) @ basis.T
     d, squares = jnp.diagonal(gram), rotated.head**2
     coupling = gram - jnp.diag(d)
     design_size, column_squares = jnp.sqrt(jnp.sum(d)), jnp.sum(squares, axis=0)

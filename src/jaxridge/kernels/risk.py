@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int8
 
 from jaxridge.kernels.factors import Cholesky, Eigen, Factor
 from jaxridge.kernels.precision import epsilon, loose_tolerance, status, tolerance
-from jaxridge.kernels.sample import Labels, Sample
+from jaxridge.kernels.sample import Labels, Sample, trace
 
 # A value and its slack: to first order, rounding of relative size ε in the Gram matrices and in
 # the products moves the value by at most about ε·slack.
@@ -35,7 +35,7 @@ def padding(sample: Sample, wide: bool) -> Bool[Array, " m"]:
 
 def filler(gram: Float[Array, "m m"], empty: Bool[Array, " m"]) -> Float[Array, " m"]:
     """For the rows of padding, a mean of the non-zero eigenvalues, which disturbs nothing."""
-    return jnp.where(empty & (jnp.trace(gram) > 0), jnp.sum(gram**2) / jnp.trace(gram), 0)
+    return jnp.where(empty & (trace(gram) > 0), jnp.sum(gram**2) / trace(gram), 0)
 
 
 def by_eigh(sample: Sample, eigen: Eigen, lam: Float[Array, " lam"], wide: bool) -> Risk:
@@ -88,14 +88,14 @@ def dual_error(sample: Sample, labels: Labels, dual: Array, drift: Array) -> Est
     cancelled = jnp.zeros_like(error)
     if sample.rest is not None:
         error += (dual @ sample.rest.weighted - 2 * labels.cross) @ dual
-        cancelled = 2 * (jnp.trace(sample.rest.weighted) * (dual @ dual) + labels.energy)
+        cancelled = 2 * (trace(sample.rest.weighted) * (dual @ dual) + labels.energy)
     return error, _slack_of_square(error, drift) + cancelled
 
 
 def labels_size(sample: Sample, labels: Labels) -> Float[Array, ""]:
     """At least ‖|X|·|θ|‖, which scales the rounding error in y."""
     size = norm(jnp.abs(sample.head) @ jnp.abs(labels.signal))
-    return size + jnp.sqrt(jnp.trace(sample.rest.plain) * labels.squares) if sample.rest else size
+    return size + jnp.sqrt(trace(sample.rest.plain) * labels.squares) if sample.rest else size
 
 
 def _wide_variance(sample: Sample, factor: Factor) -> Estimate:

@@ -98,7 +98,7 @@ class Sample(NamedTuple):
             transform(self.head),
             self.spectrum,
             self.labels._replace(response=response, cross=cross),
-            jax.tree.map(lambda gram: transform(transform(gram).T), self.rest),
+            jax.tree.map(lambda gram: jax.vmap(transform)(transform(gram)), self.rest),
             noise,
         )
 
@@ -136,6 +136,11 @@ def short_head(n: int, width: int, reach: int = 0) -> int:
 
 def padded_width(width: float) -> int:
     return _PADDING * math.ceil(width / _PADDING)
+
+
+def trace(matrix: Float[Array, "m m"]) -> Float[Array, ""]:
+    """`jnp.trace` reads the whole matrix."""
+    return jnp.sum(jnp.diagonal(matrix))
 
 
 def by_row(factors: Float[Array, " m"], values: Float[Array, "m *c"]) -> Float[Array, "m *c"]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Integer
 from jaxridge.kernels.factors import Eigen
 from jaxridge.kernels.graded import Graded, rank_tolerance
 from jaxridge.kernels.lanczos import lanczos_error, largest_eigenvalue
-from jaxridge.kernels.precision import epsilon, power_of_two
+from jaxridge.kernels.precision import epsilon, power_of_two, split_tolerance
 from jaxridge.kernels.risk import padding
 from jaxridge.kernels.sample import Sample
 
@@ -36,17 +36,26 @@ class Extremes(NamedTuple):
             jnp.where(filled, jnp.where(reached, self.largest_error, jnp.inf), 0),
         )
 
+    def within(self, tolerance: float) -> Bool[Array, "*k"]:
+        good = self.smallest_error <= tolerance * self.smallest
+        return good & (self.largest_error <= tolerance * self.largest)
+
 
 def reach(k: Iterable[int], n: int) -> int:
     """The largest of the splits that `all_splits` takes; its cost grows as the cube of this."""
     return max((cut for cut in k if cut <= 2 * n + 64), default=0)
 
 
+def deepest_regular(k: Iterable[int], n: int, p: int) -> int:
+    """The largest split within `reach` whose tail has as many columns as rows."""
+    return reach((cut for cut in k if cut <= p - n), n)
+
+
 def head_loadings(sample: Sample, eigen: Eigen, count: int, wide: bool) -> Float[Array, "m count"]:
     """The first `count` columns of X, in the left singular basis."""
     if wide:
-        return eigen.vectors.T @ sample.head[:, :count]
-    return jnp.sqrt(jnp.maximum(eigen.values, 0))[:, None] * eigen.vectors[:count].T
+        return eigen.basis @ sample.head[:, :count]
+    return jnp.sqrt(jnp.maximum(eigen.values, 0))[:, None] * eigen.basis[:, :count]
 
 
 def all_splits(
@@ -61,9 +70,9 @@ def all_splits(
     d, n, dtype = eigen.values, len(sample.head), eigen.values.dtype
     loadings = head_loadings(sample, eigen, max(reach, 1), wide)
     removed = (jnp.arange(loadings.shape[1])[None] < k[:, None]).astype(dtype)
-    reached = (k <= reach) & ~jnp.any(padding(sample, wide))
+    reached = (k <= reach) & ~jnp.any(padding(sample, wide)) & may_downdate(d, wide)
     regular, shape = p - k >= n, (len(k), len(d))
-    error = downdate_error(d)
+    error = _downdate_error(d)
 
     def tail(vectors: Array) -> Array:
         return vectors * d[None] - ((vectors @ loadings) * removed) @ loadings.T
@@ -78,8 +87,13 @@ def all_splits(
     return Extremes(smallest, largest, *errors).where_known(reached, k, n, p)
 
 
-def downdate_error(eigenvalues: Any) -> Any:
-    """The absolute error of `all_splits`, from the ascending eigenvalues of XXᵀ."""
+def may_downdate(eigenvalues: Any, wide: bool) -> Any:
+    """Whether `all_splits` is worth trying: no tail has a larger least eigenvalue than XXᵀ."""
+    allowed = split_tolerance(eigenvalues.dtype) * eigenvalues[..., 0]
+    return (_downdate_error(eigenvalues) <= allowed) | (not wide)
+
+
+def _downdate_error(eigenvalues: Any) -> Any:
     return 2 * epsilon(eigenvalues.dtype) * eigenvalues[..., -1]
 
 
