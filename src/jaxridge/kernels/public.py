@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -79,7 +80,7 @@ def _check_shapes(X: Array, lam: Array | None = None) -> None:
 
 def _size(X: Array) -> Array:
     """The scale of X, from a generic mix of its columns, which is far quicker than its maximum."""
-    return power_of_two(X @ jnp.cos(jnp.arange(X.shape[1], dtype=X.dtype)))
+    return power_of_two(X @ np.cos(np.arange(X.shape[1])).astype(X.dtype))
 
 
 def _differentiable(route: Callable, derivative: Callable) -> Callable:
