@@ -56,7 +56,7 @@ def chart(rows: list[Row], path: Path) -> None:
 def main(arguments: list[str] | None = None) -> int:
     """The exit status is 1 if some row agrees with none of its peers."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only the headline rows")
+    parser.add_argument("--quick", action="store_true", help="only a few rows of each interface")
     parser.add_argument("--only", default="", help="only rows whose name holds this text")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no row after this")

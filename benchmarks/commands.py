@@ -1,5 +1,6 @@
 """The rows for each command, from the start of its process to the end."""
 
+import operator
 import os
 import re
 import subprocess
@@ -43,15 +44,15 @@ print((bias + 0.01 * variance)[:, 15].mean())
 
 
 def races(quick: bool) -> Iterator[Race]:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{folder}/cache"  # so that a first call compiles
-        yield _fit(Path(folder), 61, 403, figure=False)
-        if quick:
-            return
-        yield _fit(Path(folder), 3001, 301, figure=True)
-        yield _sweep(Path(folder))
-        for arguments in (["bounds", "negative_penalty"], ["--help"]):
-            yield Race(f"jaxridge {' '.join(arguments)}", partial(_jaxridge, *arguments), {}, bool)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "cache")  # empty at the first call
+        yield _sweep(folder)
+        yield _fit(folder, 61, 403, figure=False)
+        if not quick:
+            yield _fit(folder, 3001, 301, figure=True)
+        for words in ("bounds negative_penalty", "--help"):
+            yield Race(f"jaxridge {words}", partial(_jaxridge, *words.split()), {}, operator.eq)
 
 
 def _python(*arguments: Any) -> bytes:

@@ -16,12 +16,12 @@ from jaxridge import Problem, kernels, spectra
 
 def races(quick: bool) -> Iterator[Race]:
     yield _evaluate(137, 1237, 64, splits=24)
+    yield _bias_variance(137, 1237, 64)
     if quick:
         return
     yield _evaluate(137, 1237, 64, splits=0)
     yield _evaluate(23, 307, 1024, splits=0)
-    for shape in ((137, 1237, 64), (23, 307, 1024)):
-        yield _bias_variance(*shape)
+    yield _bias_variance(23, 307, 1024)
     yield _tail_extremes(137, 1237, 64, alpha=1)
     yield _tail_extremes(83, 701, 64, alpha=4)
     yield _ridge_path(137, 1237, 64)

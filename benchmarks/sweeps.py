@@ -39,11 +39,13 @@ def races(quick: bool) -> Iterator[Race]:
         yield race("power law", law(5000, 1), 500, 64, 12)
         yield race("spiked", spectra.spiked(20_000, 5, 100.0), 200, 16, 64)
         yield race("power law", law(2000, 1), 200, 0, 192)
-        if quick:
-            return
         for n in (64, 256, 1024) if on_gpu else ():
             yield race("power law", law(8 * n, 1), n, 8, max(2, 8192 // n))
         yield race("certified", law(2000, 1), 200, 32, 48, certify=True)
+        yield _curve(expert)
+        yield _bounds()
+        if quick:
+            return
         yield race("power law", law(5000, 1), 500, 0, 16)
         yield race("power law", law(500, 1), 50, 16, 512)
         yield race("power law", law(211, 0.8), 19, 0, 2048, script=True)
@@ -55,8 +57,6 @@ def races(quick: bool) -> Iterator[Race]:
         yield race("i^-3", law(2311, 3), 263, 20, 32, lam=penalties(64, 1e-6))
         steep = spectra.exponential(419, 0.7)
         yield race("e^-0.7i", steep, 61, 0, 64, lam=penalties(16, 1e-18), script=True)
-        yield _curve(expert)
-    yield _bounds()
 
 
 def _sweep(

@@ -21,16 +21,19 @@ def random_design(rng: np.random.Generator, spectrum: np.ndarray) -> np.ndarray:
     signs, duplicates = np.sign(Z), Z[rng.integers(N, size=N)]
     weighted_rows = Z * 10 ** rng.uniform(-3, 3, (N, 1))
     unrelated_scales = Z * 10 ** rng.uniform(-3, 3, len(spectrum))
-    return [Z, signs, duplicates, weighted_rows, unrelated_scales][rng.integers(5)] * spectrum**0.5
+    paired_columns = np.hstack([Z[:, :1], Z[:, :1], Z[:, 2:]])
+    kinds = [Z, signs, duplicates, weighted_rows, unrelated_scales, paired_columns]
+    return kinds[rng.integers(len(kinds))] * spectrum**0.5
 
 
 def check(problems: int) -> tuple[Counter, dict[str, float]]:
     rng, tally, worst = np.random.default_rng(0), Counter[str](), {"bias": 0.0, "variance": 0.0}
     for _ in range(problems):
-        problem = random_problem(rng, rng.choice([5, N, 20]), "gaussian")
+        problem = random_problem(rng, rng.choice([5, N, 20, 60]), "gaussian")
         spectrum, signal = np.asarray(problem.spectrum), np.asarray(problem.signal)
         exact = Exact(X := random_design(rng, spectrum))
-        lam = [0.99 * exact.pole, 0, *np.geomspace(-exact.pole, 10 * np.sum(X**2), 4)]
+        lam = [(1 - 10 ** -rng.uniform(1, 5)) * exact.pole, 0]
+        lam += list(np.geomspace(-exact.pole, 10 * np.sum(X**2), 4))
         truth = np.transpose([exact.risk(spectrum, signal, value) for value in lam])
         for solver in ("eigh", "cholesky"):
             with warnings.catch_warnings():

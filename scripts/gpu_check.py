@@ -1,7 +1,8 @@
-"""On a CUDA machine: check the GPU against the CPU, then run the benchmark. Under 8 minutes.
+"""On a CUDA machine: check the GPU against the CPU, then run the benchmark.
 
-    python scripts/gpu_check.py [--output benchmark.json] [other options of `python -m benchmarks`]
+    python scripts/gpu_check.py [--all] [options of `python -m benchmarks`]
 
+It times a few rows of each interface, and starts none after 6 minutes; `--all` times every row.
 It runs from the checkout, so only the dependencies need to be installed.
 """
 
@@ -20,7 +21,10 @@ def comparisons():
     import numpy as np
 
     import jaxridge
-    from jaxridge import Problem, signals, spectra
+    from jaxridge import Problem, kernels, signals, spectra
+    from jaxridge.estimators import device
+
+    device.SMALL_WORK = 0  # or these small fits would stay on the CPU
 
     def swept(spectrum, design="gaussian", **options):
         problem = Problem(spectrum, signals.power_law(0.5), design=design)
@@ -30,9 +34,23 @@ def comparisons():
     rng = np.random.default_rng(0)
     X, y, law = rng.standard_normal((40, 90)), rng.standard_normal(40), spectra.power_law(700, 1.0)
 
-    def kernels():
+    lam, designs = np.array([-1.0, 0, 1]), np.stack([X, X * law[:90] ** 2, X * law[:90] ** 6])
+
+    def of_one_design(X):
+        risk = kernels.bias_variance(X, law[:90], np.ones(90), lam)
+        slope = jax.grad(lambda lam: kernels.bias_variance(X, law[:90], np.ones(90), lam)[1])(1.0)
+        return *risk, slope, *kernels.tail_extremes(X, [0, 5]), kernels.ridge_path(X, y, lam)
+
+    def mapped():
         with jax.enable_x64(True):
-            return jaxridge.kernels.bias_variance(X, law[:90], np.ones(90), np.array([-1.0, 0, 1]))
+            return jax.device_get(jax.jit(jax.vmap(of_one_design))(designs))
+
+    def evaluated():
+        problem = Problem(law[:90], np.ones(90))
+        return list(jaxridge.evaluate(problem, designs, lam=lam, k=[0, 5]).values())
+
+    def fitted(model, X=X):
+        return lambda: [model.fit(X, y).coef_]
 
     return {
         "splits and certificates": (swept(law, k=range(8), certify=True), 1e-8),
@@ -41,10 +59,15 @@ def comparisons():
             1e-8,
         ),
         "learning curve": (swept(law, "rademacher", n=[16, 32, 48], lam=0.0), 1e-9),
-        "accurate path": (swept(spectra.exponential(200, 2.0), k=[0, 4]), 1e-6),
+        "refined factor, anchored splits": (swept(spectra.power_law(700, 4.0), k=range(8)), 1e-6),
+        "graded factor": (swept(spectra.exponential(200, 2.0), k=[0, 4]), 1e-6),
         "float32": (swept(law, dtype="float32"), 1e-3),
-        "kernels": (kernels, 1e-9),
-        "RidgeCV": (lambda: [jaxridge.RidgeCV(alphas=[-1.0, 0, 9]).fit(X, y).coef_], 1e-7),
+        "evaluate": (evaluated, 1e-6),
+        "kernels under jit, vmap and grad": (mapped, 1e-6),
+        "RidgeCV": (fitted(jaxridge.RidgeCV([-1.0, 0, 9])), 1e-7),
+        "RidgeCV, graded columns": (fitted(jaxridge.RidgeCV([0, 1e-9]), designs[1]), 1e-6),
+        "RidgeCV, 5 folds": (fitted(jaxridge.RidgeCV([1.0, 9], cv=5)), 1e-7),
+        "GroupRidgeCV": (fitted(jaxridge.GroupRidgeCV(np.arange(90) // 30)), 1e-2),
     }
 
 
@@ -77,9 +100,8 @@ def main(arguments: list[str]) -> int:
                 flush=True,
             )
     minutes = LAST_ROW_STARTS - (time.monotonic() - started) / 60
-    benchmark(
-        ["--minutes", str(minutes), "--repeats", "2", *(a for a in arguments if a != "--on-cpu")]
-    )
+    scope = [] if "--all" in arguments else ["--quick", "--minutes", str(minutes), "--repeats", "2"]
+    failures += benchmark([*scope, *(a for a in arguments if a not in ("--on-cpu", "--all"))])
     return int(failures > 0)
 
 

@@ -21,7 +21,9 @@ def test_bias_and_variance_match_mpmath(name):
     assert bias[-1] == variance[-1] == np.inf
 
 
-@pytest.mark.parametrize("name", ["power law", "exp(-3i)", "spikes of 1e12", "zero eigenvalues"])
+@pytest.mark.parametrize(
+    "name", ["power law", "i^-8", "exp(-3i)", "spikes of 1e12", "zero eigenvalues"]
+)
 def test_tail_extremes_match_mpmath(name):
     X, k = HARD[name][0], (0, 2, 3, 18, 19, 30)
     smallest, largest = kernels.tail_extremes(X, k)
@@ -51,6 +53,25 @@ def test_vmap_mixes_easy_and_hard_designs():
     together = jax.jit(jax.vmap(lambda *case: kernels.bias_variance(*case, 0.0)))(*batch)
     expected = [Exact(HARD[name][0]).risk(*HARD[name][1:], 0) for name in names]
     np.testing.assert_allclose(np.transpose(together), expected, rtol=1e-8)
+
+
+def test_vmap_over_large_designs_matches_dense_solves():
+    spectrum, lam, y = np.arange(1.0, 1101) ** -1.5, np.array([0.0, 0.3]), np.cos(np.arange(30))
+    X, signal = np.stack([gaussian(spectrum, 30, seed) for seed in range(2)]), np.sqrt(spectrum)
+
+    def everything(X):
+        risk = jax.vmap(lambda t: kernels.bias_variance(X, spectrum, t * signal, lam))(
+            jnp.arange(2.0)
+        )
+        return risk, kernels.tail_extremes(X, [0, 4]), kernels.ridge_path(X, y, lam)
+
+    risks, extremes, paths = jax.tree.map(np.asarray, jax.jit(jax.vmap(everything))(X))
+    for seed, design in enumerate(X):
+        expected = np.transpose([dense_risk(design, spectrum, signal, value) for value in lam])
+        np.testing.assert_allclose([risk[seed, 1] for risk in risks], expected, rtol=1e-9)
+        values = np.linalg.svd(design[:, 4:], compute_uv=False)[[-1, 0]] ** 2
+        np.testing.assert_allclose([end[seed, 1] for end in extremes], values, rtol=1e-9)
+        np.testing.assert_allclose(paths[seed, 0], np.linalg.pinv(design) @ y, atol=1e-10)
 
 
 def central_difference(function, point, direction, step=1e-6):

@@ -1,11 +1,12 @@
 """`sweep`, `evaluate` and `draw` give the right numbers, by any route."""
 
 import math
+import warnings
 
 import jax
 import numpy as np
 import pytest
-from witnesses import Exact, assert_risk_close, dense_risk, hard_cases
+from witnesses import Exact, assert_risk_close, dense_risk, gaussian, hard_cases
 
 import jaxridge
 from jaxridge import Problem, designs, signals, spectra
@@ -75,6 +76,45 @@ def test_streamed_sums_keep_their_accuracy_on_steep_spectra(spectrum):
     result = jaxridge.sweep(problem, n=10, lam=lam, seeds=1).isel(seed=0)
     expected = np.transpose([exact.risk(*arrays(problem), value) for value in lam])
     assert_risk_close(result.bias, result.variance, expected, problem.null_risk)
+
+
+@pytest.mark.parametrize("alpha", [4.0, 6.0])
+def test_moderately_steep_designs_are_right_without_the_graded_factor(alpha, monkeypatch):
+    monkeypatch.delattr("jaxridge.execution.ladder.Fit.alone")
+    spectrum, signal = np.arange(1.0, 91) ** -alpha, np.ones(90)
+    exact, k = Exact(X := gaussian(spectrum, 20), digits=50), [0, 1, 5]
+    lam = [exact.pole / 2, 0.0, -10 * exact.pole]
+    result = jaxridge.evaluate(Problem(spectrum, signal), X, lam=lam, k=k)
+    expected = np.transpose([exact.risk(spectrum, signal, value) for value in lam])
+    assert_risk_close(result.bias, result.variance, expected, spectrum.sum())
+    tails = [Exact(X[:, cut:], digits=50).eigenvalues for cut in k]
+    np.testing.assert_allclose(result.tail_min, [float(min(d)) for d in tails], rtol=1e-8)
+    np.testing.assert_allclose(result.tail_max, [float(max(d)) for d in tails], rtol=1e-8)
+
+
+def test_cells_so_near_the_pole_that_rounding_matters_are_right_or_unresolved():
+    spectrum, signal = HARD["i^-8"][1:]
+    problem, errors = Problem(spectrum, signal), []
+    for seed in range(30):
+        exact = Exact(X := gaussian(spectrum, 12, seed), digits=50)
+        lam = exact.pole * (1 - np.geomspace(1e-5, 1e-8, 5))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            found = jaxridge.evaluate(problem, X, lam=lam, k=[0, 2, 4]).variance.values
+        errors += [
+            abs(v / exact.risk(spectrum, signal, x)[1] - 1) for v, x in zip(found, lam, strict=True)
+        ]
+    resolved = np.isfinite(errors)
+    assert 0.1 < resolved.mean() < 0.9
+    assert np.max(errors, where=resolved, initial=0) < 1e-8
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e30])
+def test_evaluate_takes_read_only_designs_in_any_memory_order(scale):
+    X = np.asfortranarray([scale * gaussian(arrays(POWER_LAW)[0], 20, seed) for seed in range(70)])
+    X.setflags(write=False)
+    result = jaxridge.evaluate(POWER_LAW, X, lam=scale**2 * np.array(LAM), k=K)
+    for seed in (1, 69):
+        assert_matches_dense(result.sel(seed=seed), POWER_LAW, X[seed])
 
 
 @pytest.mark.parametrize(

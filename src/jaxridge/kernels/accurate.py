@@ -1,5 +1,6 @@
 """Bias and variance through the graded factor, for the cells that the fast factors leave."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,8 @@ from jaxridge.kernels.graded import Graded, Shifted
 from jaxridge.kernels.precision import Status, epsilon, loose_tolerance, status, tolerance
 from jaxridge.kernels.risk import Risk
 from jaxridge.kernels.sample import Labels, Sample
+
+_MOST_REPEATS = 4
 
 
 class Rotated(NamedTuple):
@@ -81,25 +84,30 @@ def accurate_risk(sample: Sample, lam: Float[Array, " lam"], wanted: Bool[Array,
     """The risk at the `wanted` penalties; the others cost nothing and come back unresolved.
 
     Where rounding could matter, the work is repeated with X moved by one unit in the last place,
-    and a cell on which the two runs disagree is unresolved.
+    and a cell on which the runs disagree is unresolved. One run may agree by chance, so a cell
+    that only just passes gets more.
     """
     dtype = sample.head.dtype
     null_risk = sample.spectrum @ sample.labels.signal**2 + sample.labels.energy
+    rounding = 4 * epsilon(dtype) ** 2 * null_risk
 
     def attempt(state: tuple[Array, Risk, Array]) -> tuple[Array, Risk, Array]:
         trial, first, pending = state
-        head = sample.head * (1 + trial * epsilon(dtype) * _signs(sample.head))
+        head = sample.head * (1 + epsilon(dtype) * _signs(sample.head, trial) * (trial > 0))
         new, doubtful = _attempt(sample._replace(head=head), lam, pending)
-        slack = loose_tolerance(dtype) * first.errors + 4 * epsilon(dtype) ** 2 * null_risk
-        agree = jnp.all(jnp.abs(new.errors - first.errors) <= slack, axis=-1)
-        agree &= jnp.abs(new.variance - first.variance) <= tolerance(dtype) * first.variance
-        checked = jnp.where(pending & ~agree, jnp.int8(Status.UNRESOLVED), first.status)
-        second = first._replace(status=checked)
-        result = jax.tree.map(lambda a, b: jnp.where(trial == 0, a, b), new, second)
-        return trial + 1, result, doubtful & (new.status == Status.GOOD) & (trial == 0)
+
+        def agree(share: float) -> Array:
+            slack = share * loose_tolerance(dtype) * first.errors + rounding
+            close = abs(new.variance - first.variance) <= share * tolerance(dtype) * first.variance
+            return close & jnp.all(jnp.abs(new.errors - first.errors) <= slack, axis=-1)
+
+        checked = jnp.where(pending & ~agree(1), jnp.int8(Status.UNRESOLVED), first.status)
+        later = first._replace(status=checked), pending & ~agree(0.01) & (trial < _MOST_REPEATS)
+        result, again = jax.tree.map(partial(jnp.where, trial == 0), (new, doubtful), later)
+        return trial + 1, result, again & (result.status == Status.GOOD)
 
     blank = jax.vmap(lambda _: _unresolved(sample))(lam)
-    start = (jnp.zeros((), dtype), blank, wanted)
+    start = (jnp.uint32(0), blank, wanted)
     return lax.while_loop(lambda state: jnp.any(state[2]), attempt, start)[1]
 
 
@@ -145,8 +153,8 @@ def _unresolved(sample: Sample) -> Risk:
     return Risk(errors, errors[0], jnp.int8(Status.UNRESOLVED))
 
 
-def _signs(like: Array) -> Array:
-    """A fixed pattern of ±1 that follows neither rows nor columns."""
+def _signs(like: Array, trial: Array) -> Array:
+    """For each trial, a fixed pattern of ±1 that follows neither rows nor columns."""
     place = jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape)
-    mixed = (place * place + place) * np.uint32(0x9E3779B1)
+    mixed = (place * place + trial * place) * np.uint32(0x9E3779B1)
     return (mixed >> 31).astype(like.dtype) * 2 - 1
