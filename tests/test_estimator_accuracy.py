@@ -298,6 +298,33 @@ def test_a_tiny_column_beside_dependent_ones_blows_nothing_up(scale, gcv_mode):
     np.testing.assert_allclose(model.cv_errors_, np.mean(errors**2), rtol=1e-8)
 
 
+def dependent_table(name, n, seed):
+    """A small column that depends on far larger ones, beside a tiny one. Also y and weights."""
+    X, y, weights = hostile("plain", n, 3, seed)
+    if name == "start, end and duration":
+        start, duration = np.round(1.7e9 + 1e7 * X[:, 1]), np.round(5e4 + 1e4 * X[:, 2])
+        dependent = np.c_[start, start + duration, duration]
+    else:
+        dependent = np.eye(3)[np.arange(n) % 3]
+        weights = dependent @ [1e3, 2e3, 1e-3]
+    return np.c_[dependent, X[:, 0] * 1e-7], y, weights
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["start, end and duration", "a category of light rows"])
+def test_a_small_column_that_depends_on_large_ones_equals_refits(name, seed):
+    assert_equals_exact_refits(*dependent_table(name, 12, seed), intercept=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_mixed_units_whose_rank_is_lost_in_rounding_are_fitted(seed):
+    g = np.random.default_rng(seed)
+    X = g.normal(size=(12, 4)) @ g.normal(size=(4, 40)) + 2e-14 * g.normal(size=(12, 40))
+    X, y = X * 10 ** g.uniform(-4, 4, 40), g.normal(size=12)
+    model = RidgeCV([0.0, 1.0], store_cv_results=True).fit(X, y)
+    np.testing.assert_allclose(model.cv_results_[:, 1], refit_errors(X, y, 1.0) ** 2, rtol=1e-8)
+
+
 def test_a_row_of_high_leverage_is_exact_between_the_eigenvalues():
     X, y, weights = hostile("high leverage", 8, 4, seed=581941)
     errors = exact_refits(X, y, weights, True, 1e6)[2]

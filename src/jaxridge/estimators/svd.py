@@ -14,6 +14,10 @@ from jaxridge.estimators.paths import Path, Product
 
 Factors = tuple[np.ndarray, np.ndarray, np.ndarray]  # S², U and V·S
 
+# The most by which rounding is taken to turn a step. One that is barely above rounding error could
+# point anywhere, and would otherwise account for every smaller column.
+MOST_BLUR = 1e-5
+
 
 def by_svd(data: Observations) -> Path:
     contrasts = _Contrasts(data) if data.intercept else None
@@ -87,32 +91,50 @@ def _echelon(core: np.ndarray, data: Observations) -> tuple[np.ndarray, np.ndarr
     """core = turn @ steps, and the columns in which `steps` is triangular.
 
     A column that depends on larger ones ends in exact zeros. Its rounding error would otherwise
-    rival a tiny column, and take on a huge coefficient.
+    rival a tiny column, and take on a huge coefficient. Steps that hold nothing else are dropped.
     """
     from scipy.linalg import qr
 
-    noise, rank = data.rank_tolerance * np.asarray(data.sizes), len(core)
-    turn, steps, pivots, start = np.eye(rank), core.copy(), np.arange(rank), 0
-    for _ in range(rank):
-        rotation, triangle, order = qr(steps[start:], mode="economic", pivoting=True)
-        spent = np.sqrt(np.cumsum(triangle[::-1] ** 2, axis=0))[::-1] <= noise[order][None]
-        spent &= ~spent.all(axis=1, keepdims=True)  # unless no other column could take its place
-        steps[start:, order] = np.where(spent, 0, triangle)
-        turn[:, start:], pivots[start:] = turn[:, start:] @ rotation, order[: rank - start]
-        if not np.diagonal(spent).any():
-            break
-        start += int(np.argmax(np.diagonal(spent)))  # that pivot was rounding error: choose anew
-    return turn, steps, pivots
+    noise = data.rank_tolerance * np.asarray(data.sizes)
+    turn, steps, pivots = np.eye(len(core)), core.copy(), np.zeros(0, int)
+    while len(live := np.flatnonzero(steps[len(pivots) :].any(axis=0))):
+        start = len(pivots)
+        rotation, triangle, order = qr(steps[start:, live], mode="economic", pivoting=True)
+        turn = np.hstack([turn[:, :start], turn[:, start:] @ rotation])
+        steps = steps[: turn.shape[1]]
+        steps[start:, live[order]] = triangle
+        pivots = np.append(pivots, live[order[: np.count_nonzero(np.diagonal(triangle))]])
+        spent = _spent(steps, pivots, noise)
+        # A pivot that was rounding error spoils the steps after it: choose anew from there.
+        sound = np.argmax(np.append(np.diagonal(spent[:, pivots]), True))
+        last = np.minimum(np.arange(len(steps)), sound)
+        steps[spent[last]], pivots = 0, pivots[:sound]
+    return turn[:, : len(pivots)], steps[: len(pivots)], pivots
+
+
+def _spent(steps: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Where all that remains of a column, from that step down, is rounding error.
+
+    A column inherits the `noise` of those that it is made of. A duration, say, is known as the
+    difference of two dates only to the rounding error of the dates.
+    """
+    from scipy.linalg import solve_triangular
+
+    rank, limits = len(pivots), np.tile(noise, (len(steps) + 1, 1))
+    blurs = column_norms(solve_triangular(steps[:rank, pivots], np.diag(noise[pivots]), "T").T)
+    inherited = np.fmin(blurs, MOST_BLUR)[:, None] * abs(steps[:rank])
+    limits[1 : rank + 1] = np.maximum(inherited, noise)
+    return np.sqrt(np.cumsum(steps[::-1] ** 2, axis=0))[::-1] <= np.maximum.accumulate(limits)[:-1]
 
 
 def by_jacobi(core: np.ndarray, data: Observations) -> Factors:
-    """For a matrix with full row rank."""
+    """For a matrix with no more rows than its rank."""
     from scipy.linalg import lapack, solve_triangular
 
-    rank, p = core.shape
-    if not rank:
-        return np.zeros(0), np.zeros((0, 0)), core.T
     turn, steps, pivots = _echelon(core, data)
+    rank, p = steps.shape
+    if not rank:
+        return np.zeros(0), turn, steps.T
     # joba=2 pivots rows and columns, jobr=0 keeps tiny values, and jobp=0 perturbs nothing.
     options = {"joba": 2, "jobr": 0, "jobp": 0, "lwork": 2 * p + 2 * rank**2 + 64 * (rank + 64)}
     scaled, right, left, work, _, failure = lapack.dgejsv(steps.T, **options)
