@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from jaxridge import RidgeCV
-from jaxridge.estimators import device, svd
+from jaxridge.estimators import device, factoring, svd
 
 
 def exact_refits(X, y, weights, intercept, lam):
@@ -175,7 +175,8 @@ def test_one_penalty_on_wide_data_equals_refits(name, lam):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_few_penalties_on_wide_data_equal_refits(intercept):
+def test_a_few_penalties_on_wide_data_need_no_eigh_to_equal_refits(monkeypatch, intercept):
+    monkeypatch.delattr(factoring, "by_eigh")
     X, y, weights = hostile("some weights zero", 180, 190)
     Y, lams = np.c_[y, X[:, :20].sum(axis=1)], [300.0, 0.5, 20.0, 0.5]
     options = {"fit_intercept": intercept, "alpha_per_target": True, "store_cv_results": True}
@@ -412,6 +413,15 @@ def test_dtype_and_layout_change_nothing_and_inputs_are_untouched(dtype, shape):
     model, reference = (RidgeCV().fit(A, y, weights) for A in (X, X.astype(float, order="C")))
     assert model.coef_.dtype == np.float64
     np.testing.assert_allclose(model.coef_, reference.coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(33, 50), (33, 6)], ids=["wide", "tall"])
+@pytest.mark.parametrize("options", [{}, {"alphas": 1.0}, {"cv": 2}, {"gcv_mode": "svd"}], ids=str)
+def test_no_route_writes_to_inputs_that_need_no_centring(shape, options):
+    for name in HOSTILE:
+        X, y, _ = hostile(name, *shape)
+        X.flags.writeable = y.flags.writeable = False
+        RidgeCV(fit_intercept=False, **options).fit(X, y)
 
 
 @pytest.mark.parametrize(

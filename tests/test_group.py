@@ -124,11 +124,18 @@ def test_the_gradient_is_right_where_all_eigenvalues_are_equal(x64, by_likelihoo
     np.testing.assert_allclose(np.sum(jax.grad(error)(X) * direction), difference, rtol=1e-6)
 
 
-def test_cross_validation_compiles_at_most_once_and_changes_no_setting():
+def test_folds_of_other_sizes_compile_nothing_and_change_no_setting():
     X, y, group, _ = banded(47, *WIDE[1:])
-    programs = leave_one_out.minimise._cache_size()
-    cross_val_score(GroupRidgeCV(group), X, y, cv=5)
-    assert leave_one_out.minimise._cache_size() <= programs + 1
+    GroupRidgeCV(group).fit(X, y)
+    events = []
+
+    def listen(event, *_, **__):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    cross_val_score(GroupRidgeCV(group), X, y, cv=5)  # on 37 or 38 rows
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert not [event for event in events if "compile" in event]
     assert not jax.config.jax_enable_x64
 
 
