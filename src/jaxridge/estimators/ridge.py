@@ -32,7 +32,7 @@ class RidgeCV(LinearRegressor):
     cv : None, "gcv", int, splitter or iterable of splits
         Exact leave-one-out (the default), generalised cross-validation, or folds.
     gcv_mode : None, "auto", "eigen" or "svd"
-        "svd" always takes the slow, accurate SVD. The others take it when it is needed.
+        "svd" factors X by the slow, accurate SVD. The others take it when it is needed.
     store_cv_results : bool
         Whether to keep `cv_results_`. Not with folds.
     alpha_per_target : bool
