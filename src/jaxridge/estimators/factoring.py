@@ -51,8 +51,7 @@ def _tall(data: Observations) -> Iterator[Path | None]:
     if energies[energies > 0].min() > SECOND_RESOLUTION * energies.max():
         yield by_eigh(data, gram)
     # Often the only trouble with a tall table is that its columns have different units.
-    scales = data.xp.where(data.sizes > 0, data.sizes, 1)
-    if unit := by_eigh(data.divided_by(scales), gram / scales[:, None] / scales[None]):
+    if unit := by_eigh(data.at_unit_length(), gram / data.scales[:, None] / data.scales[None]):
         yield _in_own_units(data, unit)
 
 

@@ -91,7 +91,7 @@ class _Fold:
         roots = xp.asarray(np.sqrt(self.shares))[:, None]
         features = roots * path.features(self.X)
         truth = roots * (xp.asarray(self.Y) - self.mean[None])
-        inside = path.left.after(self.targets.T).T
+        inside = path.left.transposed_times(self.targets)
         gains = Gains.of(path.gains(self.lams), n * count, xp)
         row_blocks, target_blocks = tiles(n, len(inside), count, len(self.lams), xp)
         for rows in row_blocks:

@@ -78,9 +78,9 @@ class Observations:
             gram = subtract_outer(gram, -energy / self.n * self.constant, self.constant)
         return gram if energy else None
 
-    def divided_by(self, scales: AnyArray) -> Self:
-        """The same data with each column in other units."""
-        other = copy(self)
+    def at_unit_length(self) -> Self:
+        """The same data with each column divided by its entry of `scales`."""
+        other, scales = copy(self), self.scales
         other.rows, other.offset = self.rows / scales[None], self.offset / scales
         other.spreads, other.sizes = self.spreads / scales, self.sizes / scales
         vars(other).pop("evenly_scaled", None)
@@ -124,6 +124,11 @@ class Observations:
         """The norms of the columns as given, which scale their rounding errors; 0 if constant."""
         sizes = self.xp.hypot(self.spreads, self.offset * float(self.weights.sum()) ** 0.5)
         return self.xp.where(self.spreads > 0, sizes, 0)
+
+    @property
+    def scales(self) -> AnyArray:
+        """`sizes`, with 1 for a constant column."""
+        return self.xp.where(self.sizes > 0, self.sizes, 1)
 
     @cached_property
     def evenly_scaled(self) -> bool:

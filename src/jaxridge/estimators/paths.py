@@ -23,6 +23,9 @@ class Product(NamedTuple):
     def times(self, columns: AnyArray) -> AnyArray:
         return self.long @ (columns if self.mixing is None else self.mixing @ columns)
 
+    def transposed_times(self, columns: AnyArray) -> AnyArray:
+        return self.after(columns.T).T
+
     def after(self, rows: AnyArray) -> AnyArray:
         """rows @ self."""
         return rows @ self.long if self.mixing is None else rows @ self.long @ self.mixing
@@ -79,7 +82,7 @@ class Path:
         return self.data.xp.ones(len(self.values))
 
     def split(self, targets: AnyArray) -> Split:
-        inside = self.left.after(targets.T).T
+        inside = self.left.transposed_times(targets)
         if self.interpolates and self.data.wide:
             return Split(inside, None)
         data, outside = self.data, self.left.times(-inside)
@@ -89,7 +92,7 @@ class Path:
         if data.xp.all(leftover < 1e-14 * column_norms(outside)):
             return Split(inside, outside)
         outside = data.without_constant(outside)
-        again = self.left.after(outside.T).T
+        again = self.left.transposed_times(outside)
         return Split(inside + again, outside - self.left.times(again))
 
     def features(self, X: np.ndarray) -> AnyArray:

@@ -66,20 +66,20 @@ def _ordinary(rows: np.ndarray, data: Observations) -> Factors | None:
 def _of_any_rank(rows: np.ndarray, data: Observations) -> Factors:
     # Householder's method keeps small rows accurate if the large ones come first.
     order = np.argsort(-column_norms(rows.T))
-    span, core = _within_rank(rows[order], np.asarray(data.sizes), data.rank_tolerance)
+    span, core = _within_rank(rows[order], np.asarray(data.scales), data.rank_tolerance)
     values, left, right = by_jacobi(core, data)
     return values, (left if span is None else span @ left)[np.argsort(order)], right
 
 
 def _within_rank(
-    rows: np.ndarray, sizes: np.ndarray, tolerance: float
+    rows: np.ndarray, scales: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """rows = span @ core, with orthonormal `span` (None for the identity) and full row rank.
 
     The rank is judged with every column at unit length, so that it does not depend on units.
     """
     span, core = np.linalg.qr(rows) if len(rows) > rows.shape[1] else (None, rows)
-    unit: Any = np.linalg.qr((core / np.where(sizes > 0, sizes, 1)[None]).T, mode="r")
+    unit: Any = np.linalg.qr((core / scales[None]).T, mode="r")
     if np.all(np.linalg.svd(unit, compute_uv=False) > tolerance):
         return span, core
     vectors, singular, _ = np.linalg.svd(unit.T)
@@ -107,8 +107,8 @@ def _echelon(core: np.ndarray, data: Observations) -> tuple[np.ndarray, np.ndarr
         spent = _spent(steps, pivots, noise)
         # A pivot that was rounding error spoils the steps after it: choose anew from there.
         sound = np.argmax(np.append(np.diagonal(spent[:, pivots]), True))
-        last = np.minimum(np.arange(len(steps)), sound)
-        steps[spent[last]], pivots = 0, pivots[:sound]
+        spent[sound + 1 :] = spent[sound : sound + 1]
+        steps[spent], pivots = 0, pivots[:sound]
     return turn[:, : len(pivots)], steps[: len(pivots)], pivots
 
 
