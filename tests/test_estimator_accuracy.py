@@ -317,6 +317,15 @@ def test_a_small_column_that_depends_on_large_ones_equals_refits(name, seed):
     assert_equals_exact_refits(*dependent_table(name, 12, seed), intercept=True)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_categories_beside_nearly_parallel_columns_keep_their_rank(seed):
+    X, y, _ = hostile("plain", 12, 9, seed)
+    X = np.c_[1e6 * (X + 1e8), np.eye(3)[np.arange(12) % 3]]
+    model = RidgeCV(0.0, fit_intercept=False, gcv_mode="svd").fit(X, y)
+    # A square table interpolates. Its condition number at unit length is about 1e10.
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_mixed_units_whose_rank_is_lost_in_rounding_are_fitted(seed):
     g = np.random.default_rng(seed)

@@ -101,9 +101,9 @@ def _echelon(core: np.ndarray, data: Observations) -> tuple[np.ndarray, np.ndarr
         start = len(pivots)
         rotation, triangle, order = qr(steps[start:, live], mode="economic", pivoting=True)
         turn = np.hstack([turn[:, :start], turn[:, start:] @ rotation])
-        steps = steps[: turn.shape[1]]
-        steps[start:, live[order]] = triangle
+        steps[start : start + len(triangle), live[order]] = triangle
         pivots = np.append(pivots, live[order[: np.count_nonzero(np.diagonal(triangle))]])
+        turn, steps = turn[:, : len(pivots)], steps[: len(pivots)]
         spent = _spent(steps, pivots, noise)
         # A pivot that was rounding error spoils the steps after it: choose anew from there.
         sound = np.argmax(np.append(np.diagonal(spent[:, pivots]), True))
@@ -120,11 +120,14 @@ def _spent(steps: np.ndarray, pivots: np.ndarray, noise: np.ndarray) -> np.ndarr
     """
     from scipy.linalg import solve_triangular
 
-    rank, limits = len(pivots), np.tile(noise, (len(steps) + 1, 1))
-    blurs = column_norms(solve_triangular(steps[:rank, pivots], np.diag(noise[pivots]), "T").T)
-    inherited = np.fmin(blurs, MOST_BLUR)[:, None] * abs(steps[:rank])
-    limits[1 : rank + 1] = np.maximum(inherited, noise)
-    return np.sqrt(np.cumsum(steps[::-1] ** 2, axis=0))[::-1] <= np.maximum.accumulate(limits)[:-1]
+    tails = np.sqrt(np.cumsum(steps[::-1] ** 2, axis=0))[::-1]
+    blurs = solve_triangular(steps[:, pivots], np.diag(noise[pivots]), trans="T").T
+    # The steps that a column takes suggest where it ends. Their errors may cancel, though, so what
+    # it inherits up to there is then added up with signs.
+    each = np.minimum(column_norms(blurs), MOST_BLUR)[:, None] * abs(steps)
+    rough = np.maximum.accumulate(np.vstack([noise, each[:-1]]))
+    inherited = column_norms(blurs @ (steps * (tails > rough)))
+    return tails <= np.maximum(noise, np.minimum(rough, inherited))
 
 
 def by_jacobi(core: np.ndarray, data: Observations) -> Factors:
