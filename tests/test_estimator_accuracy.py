@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from jaxridge import RidgeCV
-from jaxridge.estimators import device, svd
+from jaxridge.estimators import device, factoring, svd
 
 
 def exact_refits(X, y, weights, intercept, lam):
@@ -175,7 +175,8 @@ def test_one_penalty_on_wide_data_equals_refits(name, lam):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_few_penalties_on_wide_data_equal_refits(intercept):
+def test_a_few_penalties_on_wide_data_need_no_eigh_to_equal_refits(monkeypatch, intercept):
+    monkeypatch.delattr(factoring, "by_eigh")
     X, y, weights = hostile("some weights zero", 180, 190)
     Y, lams = np.c_[y, X[:, :20].sum(axis=1)], [300.0, 0.5, 20.0, 0.5]
     options = {"fit_intercept": intercept, "alpha_per_target": True, "store_cv_results": True}
@@ -298,6 +299,42 @@ def test_a_tiny_column_beside_dependent_ones_blows_nothing_up(scale, gcv_mode):
     np.testing.assert_allclose(model.cv_errors_, np.mean(errors**2), rtol=1e-8)
 
 
+def dependent_table(name, n, seed):
+    """A small column that depends on far larger ones, beside a tiny one. Also y and weights."""
+    X, y, weights = hostile("plain", n, 3, seed)
+    if name == "start, end and duration":
+        start, duration = np.round(1.7e9 + 1e7 * X[:, 1]), np.round(5e4 + 1e4 * X[:, 2])
+        dependent = np.c_[start, start + duration, duration]
+    else:
+        dependent = np.eye(3)[np.arange(n) % 3]
+        weights = dependent @ [1e3, 2e3, 1e-3]
+    return np.c_[dependent, X[:, 0] * 1e-7], y, weights
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["start, end and duration", "a category of light rows"])
+def test_a_small_column_that_depends_on_large_ones_equals_refits(name, seed):
+    assert_equals_exact_refits(*dependent_table(name, 12, seed), intercept=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_categories_beside_nearly_parallel_columns_keep_their_rank(seed):
+    X, y, _ = hostile("plain", 12, 9, seed)
+    X = np.c_[1e6 * (X + 1e8), np.eye(3)[np.arange(12) % 3]]
+    model = RidgeCV(0.0, fit_intercept=False, gcv_mode="svd").fit(X, y)
+    # A square table interpolates. Its condition number at unit length is about 1e10.
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_mixed_units_whose_rank_is_lost_in_rounding_are_fitted(seed):
+    g = np.random.default_rng(seed)
+    X = g.normal(size=(12, 4)) @ g.normal(size=(4, 40)) + 2e-14 * g.normal(size=(12, 40))
+    X, y = X * 10 ** g.uniform(-4, 4, 40), g.normal(size=12)
+    model = RidgeCV([0.0, 1.0], store_cv_results=True).fit(X, y)
+    np.testing.assert_allclose(model.cv_results_[:, 1], refit_errors(X, y, 1.0) ** 2, rtol=1e-8)
+
+
 def test_a_row_of_high_leverage_is_exact_between_the_eigenvalues():
     X, y, weights = hostile("high leverage", 8, 4, seed=581941)
     errors = exact_refits(X, y, weights, True, 1e6)[2]
@@ -385,6 +422,15 @@ def test_dtype_and_layout_change_nothing_and_inputs_are_untouched(dtype, shape):
     model, reference = (RidgeCV().fit(A, y, weights) for A in (X, X.astype(float, order="C")))
     assert model.coef_.dtype == np.float64
     np.testing.assert_allclose(model.coef_, reference.coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(33, 50), (33, 6)], ids=["wide", "tall"])
+@pytest.mark.parametrize("options", [{}, {"alphas": 1.0}, {"cv": 2}, {"gcv_mode": "svd"}], ids=str)
+def test_no_route_writes_to_inputs_that_need_no_centring(shape, options):
+    for name in HOSTILE:
+        X, y, _ = hostile(name, *shape)
+        X.flags.writeable = y.flags.writeable = False
+        RidgeCV(fit_intercept=False, **options).fit(X, y)
 
 
 @pytest.mark.parametrize(
