@@ -76,10 +76,10 @@ class Ladder:
         for index in np.flatnonzero(np.any(_unresolved(values), axis=(0, 2))):
             fit, cells = self.fits[index], {name: v[:, index] for name, v in values.items()}
             fit.in_batch(short, samples, cells)
-            if self.job.dtype == "float64":
+            if self.job.dtype == "float64" and self.unsettled(cells).any():
+                fit.graded_risks(long(), cells)
                 for seed in np.flatnonzero(self.unsettled(cells)):
-                    sample = jax.tree.map(lambda leaf, seed=seed: leaf[seed], long())
-                    fit.alone(sample, {name: value[seed] for name, value in cells.items()})
+                    fit.alone(_one(long(), seed), _one(cells, seed))
         return values
 
     def unsettled(self, cells: Values) -> np.ndarray:
@@ -134,9 +134,17 @@ class Fit:
             if careful and (left := _loose_splits(cells, self.lam)).any():
                 _keep(cells, run_on_splits(stages.anchored_splits, short), left)
 
+    def graded_risks(self, samples: Sample, cells: Values) -> None:
+        """All the seeds are started before any is waited for."""
+        left = _unresolved(cells)
+        started = {
+            seed: stages.graded_risk(self.form, _one(samples, seed), self.inputs, left[seed])
+            for seed in np.flatnonzero(left.any(axis=1))
+        }
+        for seed, found in started.items():
+            _keep(_one(cells, seed), found, left[seed])
+
     def alone(self, sample: Sample, cells: Values) -> None:
-        if (left := _unresolved(cells)).any():
-            _keep(cells, stages.graded_risk(self.form, sample, self.inputs, left), left)
         if self.job.lower_bounds and (left := _loose_bounds(cells)).any():
             _keep(cells, stages.graded_columns(self.form, sample, self.inputs), left)
         for cut in np.unique(self.k)[::-1]:
@@ -168,6 +176,10 @@ def _bucket(size: int) -> int:
 
 def _shortened(width: int, sample: Sample, _: None) -> Sample:
     return sample.shortened(width)
+
+
+def _one(batch: Any, seed: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[seed], batch)
 
 
 def _keep(cells: Values, found: Any, where: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve, qr
+from jax.scipy.linalg import cho_solve, qr, solve_triangular
 from jaxtyping import Array, Bool, Float, Integer
 
 from jaxridge.kernels.batching import any_in_batch
@@ -75,8 +75,9 @@ class Graded(NamedTuple):
     def pivot_inverse(self) -> Float[Array, "m m"]:
         """The inverse of the pivot columns of `rows`, and the identity beyond the rank."""
         pivots = self.rows[:, : len(self.live)] * self.live[None]
-        # A general inverse, since a derivative in X is not triangular.
-        return jnp.linalg.inv(pivots + jnp.diag(~self.live).astype(pivots.dtype))
+        still, identity = lax.stop_gradient(pivots), jnp.eye(len(pivots), dtype=pivots.dtype)
+        inverse = solve_triangular(still + identity * ~self.live[None], identity)
+        return inverse - inverse @ (pivots - still) @ inverse  # a derivative in X is not triangular
 
     def is_pivot(self) -> Bool[Array, " p"]:
         return jnp.pad(self.live, (0, len(self.order) - len(self.live)))
