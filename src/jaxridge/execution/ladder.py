@@ -64,7 +64,7 @@ class Ladder:
 
         @cache
         def long() -> Sample:
-            return jax.device_get(backend.products(_shortened, self.source.head_width, samples))
+            return backend.products(_shortened, self.source.head_width, samples)
 
         if self.curve:
             sizes = np.array(self.job.n)[self.curve]
@@ -79,7 +79,7 @@ class Ladder:
             if self.job.dtype == "float64" and self.unsettled(cells).any():
                 fit.graded_risks(long(), cells)
                 for seed in np.flatnonzero(self.unsettled(cells)):
-                    fit.alone(_one(long(), seed), _one(cells, seed))
+                    fit.alone(_one(jax.device_get(long()), seed), _one(cells, seed))
         return values
 
     def unsettled(self, cells: Values) -> np.ndarray:
@@ -134,15 +134,13 @@ class Fit:
             if careful and (left := _loose_splits(cells, self.lam)).any():
                 _keep(cells, run_on_splits(stages.anchored_splits, short), left)
 
-    def graded_risks(self, samples: Sample, cells: Values) -> None:
-        """All the seeds are started before any is waited for."""
-        left = _unresolved(cells)
-        started = {
-            seed: stages.graded_risk(self.form, _one(samples, seed), self.inputs, left[seed])
-            for seed in np.flatnonzero(left.any(axis=1))
-        }
-        for seed, found in started.items():
-            _keep(_one(cells, seed), found, left[seed])
+    def graded_risks(self, long: Sample, cells: Values) -> None:
+        if (left := _unresolved(cells)).any():
+            wanted = np.pad(left, ((0, len(long.head) - len(left)), (0, 0)))
+            found = self.backend.over_seeds(
+                stages.graded_risk, self.form, (long, wanted), self.inputs
+            )
+            _keep(cells, found, left)
 
     def alone(self, sample: Sample, cells: Values) -> None:
         if self.job.lower_bounds and (left := _loose_bounds(cells)).any():

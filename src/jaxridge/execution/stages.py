@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array
 
 from jaxridge.kernels import columns, heads, risk, splits
@@ -82,9 +83,9 @@ def column_bounds(form: Form, each: Factored, inputs: Inputs) -> ColumnBounds:
 # The graded steps take one seed at a time, so that they really skip what is not wanted.
 
 
-@partial(jax.jit, static_argnums=0)
-def graded_risk(form: Form, sample: Sample, inputs: Inputs, wanted: Array) -> Risk:
-    return accurate_risk(_view(form, sample, inputs), inputs.lam, wanted)
+def graded_risk(form: Form, each: tuple[Sample, Array], inputs: Inputs) -> Risk:
+    """`each` is the sample and the penalties that are wanted of it."""
+    return sequential_vmap(accurate_risk)(_view(form, each[0], inputs), inputs.lam, each[1])
 
 
 @partial(jax.jit, static_argnums=0)
