@@ -176,7 +176,7 @@ def _shortened(width: int, sample: Sample, _: None) -> Sample:
     return sample.shortened(width)
 
 
-def _one(batch: Any, seed: int) -> Any:
+def _one(batch: Any, seed: np.integer) -> Any:
     return jax.tree.map(lambda leaf: leaf[seed], batch)
 
 
