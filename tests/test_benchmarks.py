@@ -1,6 +1,6 @@
 import time
 
-from benchmarks import suite, timing
+from benchmarks import sweeps, timing
 from benchmarks.__main__ import line
 
 
@@ -11,6 +11,6 @@ def test_a_peer_with_another_answer_is_named_and_is_not_the_best():
     assert "differs from wrong" in line(row, gflops=100)
 
 
-def test_a_row_runs_in_its_own_process_and_agrees_with_its_peer():
-    row = next(suite.rows(quick=True, only="bounds: p", repeats=1))
-    assert row.agrees == {"NumPy": True}
+def test_the_row_for_bounds_agrees_with_its_peer():
+    race = next(race for race in sweeps.races(quick=True) if race.name.startswith("bounds"))
+    assert race.agree(race.ours(), race.peers["NumPy"]())
