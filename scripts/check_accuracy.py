@@ -21,9 +21,11 @@ def random_design(rng: np.random.Generator, spectrum: np.ndarray) -> np.ndarray:
     signs, duplicates = np.sign(Z), Z[rng.integers(N, size=N)]
     weighted_rows = Z * 10 ** rng.uniform(-3, 3, (N, 1))
     unrelated_scales = Z * 10 ** rng.uniform(-3, 3, len(spectrum))
-    paired_columns = np.hstack([Z[:, :1], Z[:, :1], Z[:, 2:]])
-    kinds = [Z, signs, duplicates, weighted_rows, unrelated_scales, paired_columns]
-    return kinds[rng.integers(len(kinds))] * spectrum**0.5
+    kinds = [
+        kind * spectrum**0.5 for kind in (Z, signs, duplicates, weighted_rows, unrelated_scales)
+    ]
+    paired_columns = kinds[0][:, np.r_[0, 0, 2 : len(spectrum)]]
+    return [*kinds, paired_columns][rng.integers(6)]
 
 
 def check(problems: int) -> tuple[Counter, dict[str, float]]:

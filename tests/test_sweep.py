@@ -108,6 +108,16 @@ def test_cells_so_near_the_pole_that_rounding_matters_are_right_or_unresolved():
     assert np.max(errors, where=resolved, initial=0) < 1e-8
 
 
+def test_a_huge_row_after_small_ones_costs_no_digits():
+    X, spectrum, signal = HARD["p < n"]
+    X = X * np.where(np.arange(len(X)) == 7, 3e3, 1)[:, None]
+    exact = Exact(X)
+    lam = exact.pole * np.array([0.999, 0.99, 0.9, 0.5, 0])
+    result = jaxridge.evaluate(Problem(spectrum, signal), X, lam=lam, k=[0, 2, 4])
+    expected = [exact.risk(spectrum, signal, value)[1] for value in lam]
+    np.testing.assert_allclose(result.variance, expected, rtol=1e-11)
+
+
 @pytest.mark.parametrize("scale", [1.0, 1e30])
 def test_evaluate_takes_read_only_designs_in_any_memory_order(scale):
     X = np.asfortranarray([scale * gaussian(arrays(POWER_LAW)[0], 20, seed) for seed in range(70)])

@@ -41,14 +41,10 @@ class Graded(NamedTuple):
     def _projected(cls, X: Float[Array, "n p"]) -> "Graded":
         sizes = column_norms(X)
         unit = X / jnp.where(sizes > 0, sizes, 1)[None]
-        # Householder's method keeps small rows accurate if the large ones come first.
-        row_sizes = column_norms(unit.T)
-        by_size = jnp.argsort(-row_sizes)
-        span, triangle, _ = qr(unit[by_size], mode="economic", pivoting=True)
-        span = span[jnp.argsort(by_size)]
+        span, triangle, _ = _pivoted_qr(unit)
         live = jnp.abs(jnp.diagonal(triangle)) > rank_tolerance(X)
         dropped = column_norms(((span * ~live[None]) @ triangle).T)
-        real = dropped > epsilon(X.dtype) ** 0.5 * row_sizes
+        real = dropped > epsilon(X.dtype) ** 0.5 * column_norms(unit.T)
         floor = (jnp.max(jnp.where(real, dropped, 0)) * jnp.max(sizes)) ** 2
         inner = cls.unprojected((span * live[None]).T @ X)
         return inner._replace(basis=span @ inner.basis, floor=floor)
@@ -56,7 +52,7 @@ class Graded(NamedTuple):
     @classmethod
     def unprojected(cls, X: Float[Array, "n p"]) -> "Graded":
         """The factor that takes only exact zeros to be beyond the rank."""
-        basis, triangle, order = qr(X, mode="economic", pivoting=True)
+        basis, triangle, order = _pivoted_qr(X)
         pivots = lax.stop_gradient(jnp.abs(jnp.diagonal(triangle)))
         scales = jnp.where(pivots > 0, pivots, 1)
         rows, sizes = triangle / scales[:, None], column_norms(X)[order]
@@ -134,6 +130,13 @@ class Shifted(NamedTuple):
 
     def past_pole(self) -> Bool[Array, ""]:
         return ~jnp.all(jnp.diagonal(self.root) > 0)
+
+
+def _pivoted_qr(X: Float[Array, "n p"]) -> tuple[Array, Array, Array]:
+    # Householder's method keeps small rows accurate if the large ones come first.
+    by_size = jnp.argsort(-jnp.max(jnp.abs(X), axis=1))
+    basis, triangle, order = qr(X[by_size], mode="economic", pivoting=True)
+    return basis[jnp.argsort(by_size)], triangle, order
 
 
 def rank_tolerance(X: Float[Array, "n p"]) -> float:
