@@ -129,6 +129,8 @@ def _attempt(sample: Sample, lam: Array, wanted: Array) -> tuple[Risk, Array]:
         # A direction of size √floor adds floor/λ² to a variance of the order of 1/λ.
         nothing_lost = factor.floor <= tolerance(dtype) ** 2 * jnp.maximum(value, 0)
         good = spanned & nothing_lost & jnp.isfinite(variance + jnp.sum(errors))
+        # A pivot this small has so few bits that repeats would round to the same wrong value.
+        good &= 4 * epsilon(dtype) <= tolerance(dtype) * jnp.min(jnp.diagonal(shifted.root)) ** 2
         doubtful = 1e3 * epsilon(dtype) * factor.cancellation(shifted) > tolerance(dtype)
         doubtful |= errors[0] < epsilon(dtype) ** 0.5 * subtracted
         return Risk(errors, variance, status(good, shifted.past_pole() & (value < 0))), doubtful
